@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.25)
+project(tensorc VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+option(TENSORC_TESTS "Build the tests" OFF)
+option(TENSORC_WERROR "Treat warnings as errors" OFF)
+
+# LLVM rejects a version without its minor number.
+find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/llvm)
+find_package(LLD REQUIRED CONFIG HINTS ${LLVM_DIR}/../lld)
+find_package(CLI11 REQUIRED CONFIG)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+
+# What every part of tensorc is compiled with.
+add_library(tensorcOptions INTERFACE)
+target_include_directories(tensorcOptions INTERFACE lib targets)
+target_include_directories(tensorcOptions SYSTEM INTERFACE
+  ${LLVM_INCLUDE_DIRS} ${PROTOZERO_INCLUDE_DIR})
+# Folded constants must not depend on whether the host has FMA. The stable_sort
+# of libstdc++ 12 calls a function that the library itself deprecates.
+target_compile_options(tensorcOptions INTERFACE
+  -Wall -Wextra -Wno-missing-field-initializers -Wno-deprecated-declarations
+  -ffp-contract=off
+  $<$<BOOL:${TENSORC_WERROR}>:-Werror>)
+target_link_libraries(tensorcOptions INTERFACE LLVM)
+
+# tensorc_library(NAME SOURCES file... DEPENDS name...)
+function(tensorc_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEPENDS")
+  list(TRANSFORM arg_DEPENDS PREPEND tensorc)
+  add_library(tensorc${name} STATIC ${arg_SOURCES})
+  target_link_libraries(tensorc${name} PUBLIC tensorcOptions ${arg_DEPENDS})
+endfunction()
+
+add_subdirectory(lib)
+add_subdirectory(targets/cpu)
+add_subdirectory(driver)
+if(TENSORC_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

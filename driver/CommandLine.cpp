@@ -1,0 +1,257 @@
+// The only file that sees CLI11.
+#include "Options.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+namespace tensorc::driver {
+namespace {
+
+constexpr StringRef Commands[] = {"compile", "run", "opt", "inspect"};
+
+class CommandLine {
+public:
+  CommandLine() {
+    App.require_subcommand(1);
+    App.set_version_flag("--version", "tensorc " + tensorcVersion().str());
+    App.footer("With no subcommand, tensorc compiles: tensorc model.onnx -o "
+               "libmodel.so");
+    addCompile(*addCommand("compile",
+                           "Compile a model, or resume from a stage's file"));
+    addRun(
+        *addCommand("run", "Run an artifact, or compile a model and run it"));
+    addOpt(*addCommand("opt", "Run named passes on IR text"));
+    addInspect(*addCommand("inspect", "Describe a model or an artifact"));
+  }
+
+  Expected<Options> parse(std::vector<std::string> Words) {
+    std::ranges::reverse(Words);
+    try {
+      App.parse(Words);
+    } catch (const CLI::Success &Request) {
+      App.exit(Request);
+      return Options();
+    } catch (const CLI::ParseError &Problem) {
+      TC_CHECK(refuseExtras());
+      return usageError(Problem.what(),
+                        "see 'tensorc " + chosenName() + " --help'");
+    }
+    TC_CHECK(refuseExtras());
+    O.Job = static_cast<Command>(1 + llvm::find(Commands, chosenName()) -
+                                 std::begin(Commands));
+    TC_CHECK(interpret());
+    return std::move(O);
+  }
+
+private:
+  CLI::App *addCommand(const std::string &Name, const std::string &Job) {
+    CLI::App *Sub = App.add_subcommand(Name, Job)->allow_extras();
+    // As with a compiler, a later flag overrides an earlier one.
+    Sub->option_defaults()->multi_option_policy(
+        CLI::MultiOptionPolicy::TakeLast);
+    Sub->add_option("input", C.Input,
+                    "The file to read, or - for standard input")
+        ->required();
+    addList(*Sub, "--input-shapes", Shapes,
+            "Fix inputs' shapes: \"x:[1,3,224,224] y:[1]\"");
+    addList(*Sub, "--dim", Dimensions, "Fix a named dimension: batch=1")
+        ->delimiter(',');
+    return Sub;
+  }
+
+  /// A flag that may be repeated, with one value each time.
+  static CLI::Option *addList(CLI::App &Sub, const std::string &Name,
+                              std::vector<std::string> &Into,
+                              const std::string &Help) {
+    return Sub.add_option(Name, Into, Help)
+        ->allow_extra_args(false)
+        ->take_all();
+  }
+
+  void addPipelineFlags(CLI::App &Sub) {
+    Sub.add_option("--target", C.Machine.Triple,
+                   "An LLVM triple (default: this machine)");
+    Sub.add_option("--cpu", C.Machine.Cpu, "The CPU, or native; also -mcpu=");
+    Sub.add_option("--features", C.Machine.Features,
+                   "As in +avx2,-fma; also -mattr=");
+    Sub.add_option("-O", OptLevel, "-O0 to -O3, or -Os (default: -O2)")
+        ->check(CLI::IsMember({"0", "1", "2", "3", "s"}));
+    Sub.add_option("--math", Math,
+                   "strict: no algorithm that spreads a NaN or an infinity")
+        ->check(CLI::IsMember({"default", "strict"}));
+    addList(Sub, "--print-ir-before", C.Passes.PrintBefore, "A pass, or all")
+        ->delimiter(',');
+    addList(Sub, "--print-ir-after", C.Passes.PrintAfter, "A pass, or all")
+        ->delimiter(',');
+    addList(Sub, "--disabled-pass", C.Passes.Disabled, "Skip a pass")
+        ->delimiter(',');
+    Sub.add_flag("--print-pass-times", C.Passes.PrintTimes,
+                 "Show where the time goes");
+  }
+
+  void addBuildFlags(CLI::App &Sub) {
+    addPipelineFlags(Sub);
+    Sub.add_option("--module-name", C.ModuleName,
+                   "The prefix of every exported symbol");
+    Sub.add_option("--weights", C.Weights,
+                   "Keep the weights in this separate file");
+    Sub.add_flag("--dry-run", C.DryRun,
+                 "Show the plan without running it; also -###");
+    Sub.add_flag("-v,--verbose", C.Verbose, "Show the plan while running it");
+    Sub.add_flag("--save-temps", C.SaveTemps, "Keep every stage's file");
+  }
+
+  void addCompile(CLI::App &Sub) {
+    Sub.add_option("-o,--output", C.Output,
+                   "The file to write, or - for standard output")
+        ->required();
+    Sub.add_option(
+        "--emit", Emit,
+        "graph, opt-graph, loops, opt-loops, llvm, bc, asm, obj, static or "
+        "shared (default: from the output's extension)");
+    CLI::Option *Header =
+        Sub.add_option("--header", C.Header,
+                       "The C header (default: NAME.h beside the output)");
+    Sub.add_flag("--no-header", C.NoHeader, "Write no header")
+        ->excludes(Header);
+    Sub.add_option("--soname", C.Soname, "Default: the output's file name");
+    addBuildFlags(Sub);
+  }
+
+  void addRun(CLI::App &Sub) {
+    RunOptions &R = O.Run;
+    Sub.add_option("-i,--inputs", R.Inputs,
+                   "An .npz; .npy or .pb files, in order or as NAME=FILE; or a "
+                   "folder of input_N.pb")
+        ->take_all();
+    Sub.add_option("-o,--outputs", R.Outputs,
+                   "An .npz, or a folder/ for output_N.pb");
+    Sub.add_option("--fill-mode", R.FillMode, "For inputs that are not given")
+        ->check(CLI::IsMember({"zeros", "ones", "random"}));
+    Sub.add_option("--expect", R.Expect,
+                   "Compare with these outputs, given as inputs are")
+        ->take_all();
+    Sub.add_option("--rtol", R.RelativeTolerance, "Relative tolerance")
+        ->capture_default_str()
+        ->check(CLI::NonNegativeNumber);
+    Sub.add_option("--atol", R.AbsoluteTolerance, "Absolute tolerance")
+        ->capture_default_str()
+        ->check(CLI::NonNegativeNumber);
+    Sub.add_option("--threads", R.Threads,
+                   "Default: TENSORC_NUM_THREADS, else every CPU")
+        ->check(CLI::Range(0, 1024));
+    Sub.add_option("--repeat", R.Repeat, "Timed calls, after one that warms up")
+        ->check(CLI::Range(1, 100000000));
+    Sub.add_flag("--print-time", R.PrintTime, "Show how long a call takes");
+    Sub.add_flag("--print-top", R.PrintTop,
+                 "Show the first output's five largest values");
+    Sub.add_flag("--profile", R.Profile,
+                 "Show each kernel's time, speed and source nodes");
+    Sub.add_flag("--json", O.Json, "Report as JSON");
+    addBuildFlags(Sub);
+  }
+
+  void addOpt(CLI::App &Sub) {
+    Sub.add_option("-o,--output", C.Output, "Default: standard output");
+    addList(Sub, "--passes", O.PassNames, "The passes to run, in order")
+        ->delimiter(',');
+    addPipelineFlags(Sub);
+  }
+
+  void addInspect(CLI::App &Sub) {
+    CLI::Option *Json = Sub.add_flag("--json", O.Json, "Report as JSON");
+    Sub.add_flag("--dot", O.Dot, "Draw the graph for Graphviz")->excludes(Json);
+  }
+
+  std::string chosenName() {
+    return App.get_subcommands().empty() ? "compile"
+                                         : App.get_subcommands()[0]->get_name();
+  }
+
+  Error refuseExtras() {
+    CLI::App &Sub = *App.get_subcommand(chosenName());
+    std::vector<std::string> Extras = Sub.remaining();
+    llvm::erase(Extras, "--");
+    if (Extras.empty())
+      return Error::success();
+    auto Flag = llvm::find_if(
+        Extras, [](StringRef Word) { return Word.starts_with("-"); });
+    if (Flag == Extras.end() || *Flag == "-") {
+      std::string Near = suggest(C.Input, Commands);
+      if (!Near.empty())
+        return usageError("unknown subcommand '" + C.Input + "'", Near);
+      return usageError("there are two inputs, '" + C.Input + "' and '" +
+                            Extras[0] + "'",
+                        "the subcommands are compile, run, opt and inspect");
+    }
+    std::vector<std::string> Known;
+    for (const CLI::Option *Option : Sub.get_options())
+      for (const std::string &Name : Option->get_lnames())
+        Known.push_back("--" + Name);
+    StringRef Name = StringRef(*Flag).split('=').first;
+    std::string Near = suggest(Name, llvm::to_vector_of<StringRef>(Known));
+    return usageError("unknown flag '" + Name + "'",
+                      Near.empty() ? "see 'tensorc " + chosenName() + " --help'"
+                                   : Near);
+  }
+
+  Error interpret() {
+    for (const std::string &Text : Shapes)
+      TC_CHECK(C.Shapes.addShapes(Text));
+    for (const std::string &Text : Dimensions)
+      TC_CHECK(C.Shapes.addDimension(Text));
+    if (!OptLevel.empty())
+      C.OptLevel = OptLevel[0];
+    if (!Math.empty())
+      C.StrictMath = Math == "strict";
+    C.TempsName = C.Output;
+    C.Emit = stageNamed(Emit);
+    if (!Emit.empty() && !C.Emit)
+      return usageError(
+          "cannot emit '" + Emit + "'",
+          "the stages are graph, opt-graph, loops, opt-loops, llvm, "
+          "bc, asm, obj, static and shared");
+    return Error::success();
+  }
+
+  CLI::App App{"Compiles trained models into self-contained libraries.",
+               "tensorc"};
+  Options O;
+  CompileOptions &C = O.Compile;
+  std::vector<std::string> Shapes;
+  std::vector<std::string> Dimensions;
+  std::string Emit;
+  std::string OptLevel;
+  std::string Math;
+};
+
+/// Clang's spellings that CLI11 cannot express.
+std::string respell(StringRef Word) {
+  if (Word == "-###")
+    return "--dry-run";
+  if (Word.consume_front("-mcpu="))
+    return "--cpu=" + Word.str();
+  if (Word.consume_front("-mattr="))
+    return "--features=" + Word.str();
+  return Word.str();
+}
+
+} // namespace
+
+Expected<Options> parseCommandLine(ArrayRef<const char *> Arguments) {
+  if (Arguments.empty())
+    return usageError(
+        "there is no input",
+        "try 'tensorc model.onnx -o libmodel.so', or 'tensorc --help'");
+  std::vector<std::string> Words;
+  StringRef First = Arguments[0];
+  if (!llvm::is_contained(Commands, First) &&
+      !llvm::is_contained({"-h", "--help", "--version"}, First))
+    Words.emplace_back("compile");
+  for (StringRef Word : Arguments)
+    Words.push_back(respell(Word));
+  return CommandLine().parse(std::move(Words));
+}
+
+} // namespace tensorc::driver

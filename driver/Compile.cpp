@@ -1,0 +1,237 @@
+// `tensorc compile`: carries out a plan, one stage after another.
+#include "Plan.h"
+
+#include "Link/Link.h"
+#include "Loop/Lower.h"
+#include "Transforms/Passes.h"
+#include "cpu/BackEnd.h"
+#include "cpu/Schedules.h"
+
+#include "llvm/Support/Path.h"
+
+namespace tensorc::driver {
+namespace {
+
+class Compilation {
+public:
+  Compilation(const Input &In, const CompileOptions &O, const Plan &P)
+      : In(In), O(O), P(P), Passes(O.Passes) {}
+
+  Error run() {
+    for (Stage Next : P.Stages) {
+      if (O.Verbose)
+        llvm::errs() << P.describe(Next, O) << '\n';
+      TC_CHECK(Next == P.Stages.front()
+                   ? Passes.timed("read", [&] { return read(); })
+                   : advance(Next));
+      if (O.SaveTemps && Next != P.Stages.back())
+        TC_CHECK(saveTemporary(Next));
+    }
+    TC_CHECK(Passes.timed(
+        "write", [&] { return write(Outputs, O.Output, P.Stages.back()); }));
+    if (!P.Header.empty())
+      TC_CHECK(Outputs.write(P.Header, codegen::generateHeader(About)));
+    TC_CHECK(Outputs.commit());
+    Passes.finish();
+    return Error::success();
+  }
+
+private:
+  /// Graph text only remembers a target that the user chose.
+  [[nodiscard]] Settings settingsAt(Stage Reached) const {
+    Settings S = P.Build;
+    S.Reached = Reached;
+    if (Reached != Stage::Graph)
+      S.Machine = P.Machine.Name;
+    return S;
+  }
+
+  Error read() {
+    if (In.Kind <= Stage::OptGraph) {
+      TC_TRY(Graph, In.readGraph(O.Shapes));
+      Graph.Options = settingsAt(P.Stages.front());
+      // What shape arithmetic has left behind is of no use to a reader.
+      return In.Kind == Stage::Model ? removeDeadCode(Graph) : Error::success();
+    }
+    if (In.Kind <= Stage::OptLoops) {
+      TC_TRY(Loops, loop::parseModule(In.Contents.Data, In.Path));
+      Loops.Options = settingsAt(In.Kind);
+      return Error::success();
+    }
+    return In.Kind == Stage::Object ? readObject() : readLlvm();
+  }
+
+  Error readLlvm() {
+    TC_TRY(codegen::HostModule Read,
+           codegen::HostModule::read(In.Contents.Data, In.Path));
+    Host.emplace(std::move(Read));
+    Host->rename(P.ModuleName);
+    About = Host->description();
+    if (!Host->needsWeights())
+      return Error::success();
+    TC_TRY(Bytes Data, readCompanionFile(In.Path, Host->dataFile()));
+    if (std::ssize(Data.Data) != About.WeightsBytes)
+      return error(text("'{0}' has {1}, but the weights are {2}",
+                        Host->dataFile(), plural(Data.Data.size(), "byte"),
+                        About.WeightsBytes));
+    Weights = [Data](function_ref<void(StringRef)> Sink) { Sink(Data.Data); };
+    return Error::success();
+  }
+
+  Error readObject() {
+    TC_TRY(link::Artifact Object, link::readArtifact(In.Contents));
+    About = Object.About;
+    TC_TRY(Objects.emplace_back(), Scratch.path("model.o"));
+    return writeFile(Objects.back(), In.Contents.Data);
+  }
+
+  template <typename IR>
+  Error runPipeline(ArrayRef<Pass<IR>> Pipeline, IR &Unit, Stage Next) {
+    Unit.Options = settingsAt(Unit.Options.Reached);
+    Unit.Options.Machine = P.Machine.Name;
+    for (const Pass<IR> &Step : Pipeline)
+      if (Step.Required || P.Build.optimizes())
+        TC_CHECK(Passes.run(Step, Unit));
+    Unit.Options.Reached = Next;
+    return Error::success();
+  }
+
+  Error generate() {
+    Weights = [Layout = codegen::layOutWeights(Loops)](
+                  function_ref<void(StringRef)> Sink) { Layout.stream(Sink); };
+    std::string WeightsHeader;
+    if (!O.Weights.empty()) {
+      TC_TRY(std::string Temporary, Outputs.reserve(O.Weights));
+      TC_TRY(WeightsHeader, link::writeWeightsFile(Temporary, Weights));
+    }
+    TC_TRY(codegen::HostModule Generated,
+           codegen::HostModule::generate(Loops, P.ModuleName,
+                                         cpu::hostRuntime(P.Machine),
+                                         WeightsHeader));
+    Host.emplace(std::move(Generated));
+    About = Host->description();
+    return Error::success();
+  }
+
+  Error writeCodeObject() {
+    TC_TRY(Objects.emplace_back(), Scratch.path("code.o"));
+    TC_TRY(std::string Code, Host->encode(Stage::Object));
+    return writeFile(Objects.back(), Code);
+  }
+
+  Error writeWeightsObject() {
+    if (!Host->needsWeights())
+      return Error::success();
+    TC_TRY(Objects.emplace_back(), Scratch.path("weights.o"));
+    return writeFile(Objects.back(), [&](raw_ostream &OS) {
+      link::writeWeightsObject(codegen::weightsSymbol(P.ModuleName),
+                               About.WeightsBytes, Weights, OS);
+    });
+  }
+
+  Error advance(Stage Next) {
+    switch (Next) {
+    case Stage::OptGraph:
+      return runPipeline(graph::pipeline(), Graph, Next);
+    case Stage::Loops: {
+      TC_TRY(Loops, Passes.convert("lower", Graph, loop::lower));
+      return Error::success();
+    }
+    case Stage::OptLoops:
+      return runPipeline(cpu::pipeline(), Loops, Next);
+    case Stage::Llvm:
+      TC_CHECK(Passes.timed("generate llvm", [&] { return generate(); }));
+      return Passes.timed("optimize llvm", [&] { return Host->optimize(); });
+    case Stage::Object:
+      TC_CHECK(Passes.timed("machine code", [&] { return writeCodeObject(); }));
+      return Passes.timed("weights", [&] { return writeWeightsObject(); });
+    default: // The rest are only ways to write the stage before.
+      return Error::success();
+    }
+  }
+
+  Error writeHostModule(OutputSet &Into, StringRef Path, Stage Form) {
+    std::string DataFile = llvm::sys::path::filename(Path).str() + ".data";
+    if (!isStream(Path)) {
+      Host->setDataFile(DataFile);
+      TC_CHECK(Into.write(Path.str() + ".data", [&](raw_ostream &OS) {
+        if (Host->needsWeights())
+          Weights([&](StringRef Piece) { OS << Piece; });
+      }));
+    } else if (Host->needsWeights()) {
+      Host->embedWeights(Weights);
+    }
+    TC_TRY(std::string Encoded, Host->encode(Form));
+    if (Form == Stage::Assembly && Host->needsWeights())
+      Encoded +=
+          link::weightsAssembly(codegen::weightsSymbol(P.ModuleName), DataFile);
+    return Into.write(Path, Encoded);
+  }
+
+  Error writeArchive(OutputSet &Into, StringRef Path) {
+    TC_TRY(std::string Whole, Scratch.path("whole.o"));
+    TC_CHECK(link::link(link::Product::Object, Objects, Whole, "", Scratch));
+    TC_TRY(Bytes Object, readFile(Whole));
+    TC_TRY(auto Archive, link::archive(Object.Data, P.ModuleName + ".o"));
+    return Into.write(Path, Archive->getBuffer());
+  }
+
+  Error write(OutputSet &Into, StringRef Path, Stage Form) {
+    if (Form <= Stage::OptGraph)
+      return writeText(Into, Path, Graph);
+    if (Form <= Stage::OptLoops)
+      return writeText(Into, Path, Loops);
+    if (Form <= Stage::Assembly)
+      return writeHostModule(Into, Path, Form);
+    if (Form == Stage::Static)
+      return writeArchive(Into, Path);
+    TC_TRY(std::string Temporary, Into.reserve(Path));
+    return withPlace(link::link(Form == Stage::Object
+                                    ? link::Product::Object
+                                    : link::Product::SharedLibrary,
+                                Objects, Temporary, P.Soname, Scratch),
+                     Path);
+  }
+
+  /// These are kept even if a later stage fails.
+  Error saveTemporary(Stage Reached) {
+    OutputSet Saved;
+    TC_CHECK(write(Saved, temporaryPath(O.TempsName, Reached), Reached));
+    if (Reached == Stage::Llvm && P.Stages.back() > Stage::Assembly)
+      TC_CHECK(write(Saved, temporaryPath(O.TempsName, Stage::Assembly),
+                     Stage::Assembly));
+    return Saved.commit();
+  }
+
+  const Input &In;
+  const CompileOptions &O;
+  const Plan &P;
+  PassRunner Passes;
+  ScratchFolder Scratch;
+  OutputSet Outputs;
+
+  graph::Graph Graph;
+  loop::Module Loops;
+  std::optional<codegen::HostModule> Host;
+  codegen::WeightStream Weights;
+  codegen::Description About;
+  std::vector<std::string> Objects;
+};
+
+} // namespace
+
+Error compile(const Input &In, const CompileOptions &O) {
+  TC_TRY(Plan P, Plan::make(In, O));
+  if (!O.DryRun)
+    return withPlace(Compilation(In, O, P).run(), displayName(In.Path));
+  for (Stage Next : P.Stages)
+    llvm::errs() << P.describe(Next, O) << '\n';
+  return Error::success();
+}
+
+Error compile(const CompileOptions &O) {
+  TC_TRY(Input In, Input::open(O.Input));
+  return compile(In, O);
+}
+
+} // namespace tensorc::driver

@@ -1,0 +1,116 @@
+#include "Input.h"
+
+#include "Frontend/OnnxProto.h"
+
+#include "llvm/Support/Path.h"
+
+namespace tensorc::driver {
+
+/// Names the files that people give by mistake.
+static Error refuseForeign(StringRef Data) {
+  constexpr StringRef Export = "export the model to ONNX first";
+  StringRef Text = Data.ltrim();
+  if (Data.empty())
+    return error("the file is empty");
+  if (Data.starts_with("version https://git-lfs"))
+    return error("this is a Git LFS pointer, not the file itself",
+                 "run 'git lfs pull'");
+  if (Text.starts_with_insensitive("<!doctype") ||
+      Text.starts_with_insensitive("<html"))
+    return error("this is an HTML page, not a model",
+                 "download the file itself");
+  if (Data.starts_with("PK\x03\x04"))
+    return error(
+        "this is a zip archive, such as a PyTorch checkpoint or an npz file",
+        Export);
+  if (Data.starts_with("\x93NUMPY"))
+    return error("this is a NumPy array, not a model",
+                 "arrays go to 'tensorc run --inputs'");
+  if (Data.starts_with("\x1f\x8b"))
+    return error("this file is compressed with gzip", "unpack it first");
+  if (Data.starts_with("\xff\xfe") || Data.starts_with("\xfe\xff"))
+    return error("this text is in UTF-16", "save it as UTF-8");
+  if (Data.substr(4, 4) == "TFL3")
+    return error("this is a TensorFlow Lite model", Export);
+  if (Data.starts_with("tensorcw"))
+    return error("this is a weights file",
+                 "give its artifact, and this file as --weights");
+  return Error::success();
+}
+
+static Stage kindOfBinary(StringRef Data) {
+  constexpr size_t ElfTypeAt = 16;
+  if (Data.starts_with("\177ELF"))
+    return Data.substr(ElfTypeAt, 1) == "\1" ? Stage::Object : Stage::Shared;
+  if (Data.starts_with("!<arch>"))
+    return Stage::Static;
+  return Data.starts_with("BC\xC0\xDE") ? Stage::Bitcode : Stage::Model;
+}
+
+static Error classify(Input &In) {
+  StringRef Data = In.Contents.Data;
+  std::string Extension = extensionOf(In.Path);
+  TC_CHECK(refuseForeign(Data));
+  In.Kind = kindOfBinary(Data);
+  if (In.Kind != Stage::Model || Data.starts_with("\x08") ||
+      Extension == ".onnx")
+    return Error::success();
+  if (Extension == ".s")
+    return error("tensorc cannot resume from assembly",
+                 "use --emit=llvm or --emit=obj");
+  if (Extension == ".ll" || Data.starts_with("; ModuleID")) {
+    In.Kind = Stage::Llvm;
+    return Error::success();
+  }
+  Parser P(Data, displayName(In.Path));
+  bool IsMarked =
+      P.at("tensorc") || Extension == ".graph" || Extension == ".loops";
+  In.Remembered = Settings::parse(P);
+  bool LooksLikeLoops = P.at("kernel") || P.at("main");
+  if (!IsMarked && !LooksLikeLoops && !P.at("input") && !P.at("%"))
+    return Error::success();
+  if (In.Remembered.Reached == Stage::Graph && LooksLikeLoops)
+    In.Remembered.Reached = Stage::Loops;
+  In.Kind = In.Remembered.Reached;
+  return P.takeError();
+}
+
+Expected<Input> Input::open(StringRef Path) {
+  Input In;
+  In.Path = Path;
+  TC_TRY(In.Contents, readFile(Path));
+  TC_CHECK(withPlace(classify(In), displayName(Path)));
+  return In;
+}
+
+Expected<graph::Graph> Input::readGraph(const ShapeOverrides &Shapes) const {
+  if (Kind != Stage::Model)
+    return parseGraph(Contents.Data, Path, Shapes);
+  TC_TRY(onnx::Model Model, onnx::readModel(Contents, Path));
+  return importOnnx(Model, Shapes);
+}
+
+template <typename IR>
+static Error writeWithConstants(OutputSet &Outputs, StringRef Path,
+                                const IR &Unit) {
+  using Large = ConstantPrinter::Large;
+  ConstantPrinter Constants(isStream(Path) ? Large::Inline : Large::InFile,
+                            llvm::sys::path::filename(Path).str() + ".data");
+  TC_CHECK(Outputs.write(Path,
+                         [&](raw_ostream &OS) { print(Unit, Constants, OS); }));
+  if (isStream(Path))
+    return Error::success();
+  return Outputs.write(Path.str() + ".data", [&](raw_ostream &OS) {
+    Constants.layout().stream([&](StringRef Piece) { OS << Piece; });
+  });
+}
+
+Error writeText(OutputSet &Outputs, StringRef Path, const graph::Graph &G) {
+  return writeWithConstants(Outputs, Path, G);
+}
+
+Error writeText(OutputSet &Outputs, StringRef Path, const loop::Module &M) {
+  return writeWithConstants(Outputs, Path, M);
+}
+
+} // namespace tensorc::driver

@@ -1,0 +1,35 @@
+// The file that a command starts from.
+#pragma once
+
+#include "Options.h"
+
+#include "Loop/Loop.h"
+
+namespace tensorc::driver {
+
+struct Input {
+  std::string Path;
+  Bytes Contents;
+  Stage Kind = Stage::Model;
+  Settings Remembered; ///< By IR text.
+
+  /// Reads the file and finds out what it is, from its contents first.
+  static Expected<Input> open(StringRef Path);
+
+  /// For a model or graph text.
+  [[nodiscard]] Expected<graph::Graph>
+  readGraph(const ShapeOverrides &Shapes) const;
+  /// Gives this file as the place of the errors in \p Result that have none.
+  template <typename T>
+  [[nodiscard]] Expected<T> placed(Expected<T> Result) const {
+    if (!Result)
+      return withPlace(Result.takeError(), displayName(Path));
+    return Result;
+  }
+};
+
+/// Writes IR text at \p Path, and its large constants in the file beside it.
+Error writeText(OutputSet &Outputs, StringRef Path, const graph::Graph &G);
+Error writeText(OutputSet &Outputs, StringRef Path, const loop::Module &M);
+
+} // namespace tensorc::driver

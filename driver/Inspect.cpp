@@ -1,0 +1,224 @@
+// `tensorc inspect`: builds one JSON report, and prints it as that or as text.
+#include "Input.h"
+
+#include "Frontend/OnnxProto.h"
+#include "Link/Link.h"
+#include "Scalar/Rewrite.h"
+#include "Transforms/Passes.h"
+
+namespace json = llvm::json;
+
+namespace tensorc::driver {
+using codegen::jsonText;
+
+static json::Object signatureOf(ArrayRef<Port> Inputs, ArrayRef<Port> Outputs) {
+  sym::Printer Symbols;
+  return json::Object{{"inputs", codegen::portsToJson(Inputs, Symbols)},
+                      {"outputs", codegen::portsToJson(Outputs, Symbols)}};
+}
+
+static json::Array toJson(ArrayRef<OperatorUse> Uses) {
+  json::Array List;
+  for (const OperatorUse &Use : Uses)
+    List.push_back(json::Object{{"name", jsonText(Use.Name)},
+                                {"count", Use.Count},
+                                {"supported", Use.Supported},
+                                {"first_node", jsonText(Use.FirstNode)}});
+  return List;
+}
+
+static std::vector<OperatorUse> operatorsOf(const graph::Graph &G) {
+  std::map<std::string, OperatorUse> Uses;
+  walk(G.Main, [&](const graph::Node &N) {
+    for (const Origin &O : N.Loc.Origins)
+      ++Uses.try_emplace(O.Operator, O.Operator, O.Name, 0, true)
+            .first->second.Count;
+  });
+  auto Sorted = llvm::make_second_range(Uses);
+  return {Sorted.begin(), Sorted.end()};
+}
+
+/// Each region counts once, however often it runs.
+static json::Object costOf(const graph::Graph &G) {
+  sym::Expr Flops;
+  int64_t WeightBytes = 0;
+  DenseSet<const Constant *> Seen;
+  auto Count = [&](const graph::Node &N) {
+    if (N.Kind == graph::NodeKind::Compute)
+      Flops += countFlops(N.Body, N.Axes);
+    for (const graph::Value &V : N.Inputs)
+      if (V && V->Data && Seen.insert(V->Data.get()).second)
+        WeightBytes += V->Data->bytes();
+  };
+  walk(G.Main, [&](const graph::Node &N) {
+    Count(N);
+    if (N.Kind == graph::NodeKind::Operator)
+      walk(N.Regions[0], Count);
+  });
+  return json::Object{{"flops", Flops.isConstant()
+                                    ? json::Value(Flops.offset())
+                                    : jsonText(sym::toString(Flops))},
+                      {"weights_size", WeightBytes}};
+}
+
+static json::Object describeGraph(const graph::Graph &G,
+                                  ArrayRef<OperatorUse> Uses) {
+  return json::Object{{"signature", signatureOf(G.inputs(), G.outputs())},
+                      {"operators", toJson(Uses)},
+                      {"cost", costOf(G)}};
+}
+
+/// A model with unsupported operators still has inputs and operators to show.
+static Expected<json::Object> describeModel(const Input &In,
+                                            const ShapeOverrides &Shapes) {
+  TC_TRY(onnx::Model Model, onnx::readModel(In.Contents, In.Path));
+  std::vector<OperatorUse> Uses = listOperators(Model);
+  bool Importable =
+      llvm::all_of(Uses, [](const OperatorUse &U) { return U.Supported; });
+  TC_TRY(graph::Graph G, Importable ? importOnnx(Model, Shapes)
+                                    : importOnnxInputs(Model, Shapes));
+  json::Object Report = describeGraph(G, Uses);
+  if (!Importable)
+    Report.erase("cost");
+  Report["opset"] = Model.Opset;
+  return Report;
+}
+
+static Expected<json::Object> describe(const Input &In,
+                                       const ShapeOverrides &Shapes) {
+  if (In.Kind == Stage::Model)
+    return describeModel(In, Shapes);
+  if (In.Kind <= Stage::OptGraph) {
+    TC_TRY(graph::Graph G, In.readGraph(Shapes));
+    return describeGraph(G, operatorsOf(G));
+  }
+  if (In.Kind <= Stage::OptLoops) {
+    TC_TRY(loop::Module M, loop::parseModule(In.Contents.Data, In.Path));
+    json::Object All = codegen::Description::of(M, "").toJson();
+    return json::Object{{"signature", All["signature"]},
+                        {"kernels", All["kernels"]}};
+  }
+  if (In.Kind <= Stage::Bitcode) {
+    TC_TRY(codegen::HostModule Host,
+           codegen::HostModule::read(In.Contents.Data, In.Path));
+    return Host.description().toJson();
+  }
+  TC_TRY(link::Artifact Artifact, link::readArtifact(In.Contents));
+  json::Object Report = Artifact.About.toJson();
+  Report["needs"] =
+      json::Array(llvm::map_range(Artifact.NeededLibraries, jsonText));
+  return Report;
+}
+
+/// A string without its quotes, a list with commas, or a number.
+static std::string plain(const json::Value &V, StringRef Comma = ", ") {
+  if (std::optional<StringRef> Text = V.getAsString())
+    return harmless(*Text);
+  const json::Array *List = V.getAsArray();
+  if (!List)
+    return text("{0}", V);
+  return llvm::join(
+      llvm::map_to_vector(*List,
+                          [](const json::Value &Item) { return plain(Item); }),
+      Comma);
+}
+
+static void printReport(json::Object &Report, raw_ostream &OS) {
+  auto Line = [&](StringRef Label, const Twine &Value) {
+    OS << text("{0,-10} {1}\n", Label.str() + ":", Value.str());
+  };
+  auto Part = [](json::Value &Of, StringRef Key) -> json::Value & {
+    return (*Of.getAsObject())[Key];
+  };
+  for (StringRef Key : {"kind", "opset", "module"})
+    if (json::Value *V = Report.get(Key))
+      Line(Key, plain(*V));
+  if (json::Value *T = Report.get("target")) {
+    Line("target", plain(Part(*T, "triple")) + " " + plain(Part(*T, "cpu")));
+    Line("requires", plain(Part(*T, "requires"), " "));
+  }
+  for (StringRef Role : {"inputs", "outputs"})
+    for (json::Value &P : *Part(Report["signature"], Role).getAsArray())
+      Line(Role.drop_back(),
+           text("{0} {1}[{2}]", plain(Part(P, "name")), plain(Part(P, "type")),
+                plain(Part(P, "shape"), ",")));
+  if (json::Array *Operators = Report.getArray("operators"))
+    for (json::Value &Use : *Operators)
+      Line("operator", text("{0} x{1}{2}", plain(Part(Use, "name")),
+                            plain(Part(Use, "count")),
+                            Part(Use, "supported") == true
+                                ? ""
+                                : ", not supported (node '" +
+                                      plain(Part(Use, "first_node")) + "')"));
+  if (json::Value *Cost = Report.get("cost")) {
+    Line("flops", plain(Part(*Cost, "flops")));
+    Line("weights", plain(Part(*Cost, "weights_size")) + " bytes");
+  }
+  if (json::Value *Memory = Report.get("memory")) {
+    Line("weights",
+         plain(Part(*Memory, "weights_size")) + " bytes, " +
+             (Part(*Memory, "separate_weights") == true ? "in a separate file"
+                                                        : "embedded"));
+    Line("arena", plain(Part(*Memory, "arena_size")) + " bytes");
+  }
+  if (json::Array *Kernels = Report.getArray("kernels"))
+    Line("kernels", plural(Kernels->size(), "call"));
+  if (json::Array *Needs = Report.getArray("needs"); Needs && !Needs->empty())
+    Line("needs", plain(Report["needs"]));
+}
+
+static void printDot(const graph::Graph &G, raw_ostream &OS) {
+  DenseMap<const graph::Tensor *, unsigned> Sources;
+  unsigned Count = 0;
+  auto Add = [&](const std::string &Label, StringRef Look,
+                 ArrayRef<graph::Value> Inputs,
+                 ArrayRef<graph::Value> Outputs) {
+    OS << text("  n{0} [label={1}, shape={2}];\n", Count,
+               quote(harmless(Label)), Look);
+    for (const graph::Value &V : Inputs)
+      if (V && Sources.contains(V.get()))
+        OS << text("  n{0} -> n{1} [label={2}];\n", Sources[V.get()], Count,
+                   quote(V->Type.str()));
+    for (const graph::Value &V : Outputs)
+      Sources[V.get()] = Count;
+    ++Count;
+  };
+  OS << "digraph model {\n";
+  for (const graph::Value &Input : G.Main.Params)
+    Add(Input->Name, "ellipse", {}, Input);
+  walk(G.Main, [&](const graph::Node &N) {
+    std::vector<graph::Value> Inputs = N.Inputs;
+    if (N.Kind != graph::NodeKind::Operator)
+      for (const graph::Region &Inner : N.Regions)
+        llvm::append_range(Inputs, Inner.Results);
+    std::vector<std::string> Names;
+    for (const Origin &O : N.Loc.Origins)
+      Names.push_back(O.Operator);
+    if (!N.Outputs.empty())
+      Add(llvm::join(Names, " + "), "box", Inputs, N.Outputs);
+  });
+  for (auto [Name, Result] : llvm::zip(G.OutputNames, G.Main.Results))
+    Add(Name, "ellipse", Result, {});
+  OS << "}\n";
+}
+
+Error inspect(const Options &O) {
+  TC_TRY(Input In, Input::open(O.Compile.Input));
+  if (O.Dot) {
+    if (In.Kind > Stage::OptGraph)
+      return usageError("--dot draws a model or graph text");
+    TC_TRY(graph::Graph G, In.readGraph(O.Compile.Shapes));
+    TC_CHECK(removeDeadCode(G));
+    printDot(G, llvm::outs());
+    return Error::success();
+  }
+  TC_TRY(json::Object Report, In.placed(describe(In, O.Compile.Shapes)));
+  Report["kind"] = nameOf(In.Kind);
+  if (O.Json)
+    llvm::outs() << text("{0:2}\n", json::Value(std::move(Report)));
+  else
+    printReport(Report, llvm::outs());
+  return Error::success();
+}
+
+} // namespace tensorc::driver

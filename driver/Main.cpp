@@ -1,0 +1,41 @@
+#include "Options.h"
+
+#include "llvm/Support/ErrorHandling.h"
+#include "llvm/Support/Signals.h"
+
+using namespace tensorc;
+using namespace tensorc::driver;
+
+static Error dispatch(ArrayRef<const char *> Arguments) {
+  TC_TRY(Options O, parseCommandLine(Arguments));
+  switch (O.Job) {
+  case Command::Compile:
+    return compile(O.Compile);
+  case Command::Run:
+    return run(O);
+  case Command::Opt:
+    return opt(O);
+  case Command::Inspect:
+    return inspect(O);
+  case Command::None:
+    break;
+  }
+  return Error::success();
+}
+
+/// Removes the unfinished outputs on the way out.
+[[noreturn]] static void giveUp(const char *Prefix, const char *Reason) {
+  llvm::errs() << "tensorc: error: " << Prefix << Reason << '\n';
+  llvm::sys::RunInterruptHandlers();
+  std::_Exit(1);
+}
+
+int main(int Count, const char **Arguments) {
+  llvm::install_fatal_error_handler([](void *, const char *Reason, bool) {
+    giveUp("LLVM failed: ", Reason);
+  });
+  std::set_new_handler([] { giveUp("out of memory", ""); });
+  Error Failure = dispatch(ArrayRef(Arguments, Count).drop_front());
+  llvm::outs().flush();
+  return report(std::move(Failure));
+}

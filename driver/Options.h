@@ -1,0 +1,61 @@
+// What the command line asks for.
+#pragma once
+
+#include "Frontend/Frontend.h"
+#include "Support/Pass.h"
+
+namespace tensorc::driver {
+
+struct CompileOptions {
+  std::string Input;
+  std::string Output;
+  std::optional<Stage> Emit;
+  TargetName Machine;
+  ShapeOverrides Shapes;
+  std::string ModuleName;
+  std::string Header;
+  bool NoHeader = false;
+  std::string Soname;
+  std::string Weights;
+  std::optional<char> OptLevel;
+  std::optional<bool> StrictMath;
+  bool DryRun = false;
+  bool Verbose = false;
+  bool SaveTemps = false;
+  std::string TempsName; ///< What the saved files' names start with.
+  PassOptions Passes;
+};
+
+struct RunOptions {
+  std::vector<std::string> Inputs;
+  std::string Outputs;
+  std::string FillMode;
+  std::vector<std::string> Expect;
+  double RelativeTolerance = 1e-3;
+  double AbsoluteTolerance = 1e-5;
+  int Threads = 0;
+  std::optional<int> Repeat;
+  bool PrintTime = false;
+  bool PrintTop = false;
+  bool Profile = false;
+};
+
+enum class Command : uint8_t { None, Compile, Run, Opt, Inspect };
+
+struct Options {
+  Command Job = Command::None; ///< None after --help or --version.
+  CompileOptions Compile;
+  RunOptions Run;
+  std::vector<std::string> PassNames;
+  bool Json = false;
+  bool Dot = false;
+};
+
+Expected<Options> parseCommandLine(ArrayRef<const char *> Arguments);
+
+Error compile(const CompileOptions &O);
+Error run(const Options &O);
+Error opt(const Options &O);
+Error inspect(const Options &O);
+
+} // namespace tensorc::driver

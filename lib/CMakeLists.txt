@@ -1,0 +1,65 @@
+# Each library depends only on those above it.
+
+tensorc_library(Support SOURCES
+  Support/Diagnostic.cpp Support/Files.cpp Support/Location.cpp
+  Support/Parser.cpp Support/Pass.cpp)
+
+tensorc_library(Sym DEPENDS Support SOURCES
+  Sym/Bounds.cpp Sym/Expr.cpp Sym/Simplify.cpp Sym/Text.cpp)
+
+tensorc_library(Scalar DEPENDS Sym SOURCES
+  Scalar/Arithmetic.cpp Scalar/DType.cpp Scalar/Parser.cpp Scalar/Printer.cpp
+  Scalar/Rewrite.cpp Scalar/Scalar.cpp)
+
+tensorc_library(Tensor DEPENDS Scalar SOURCES
+  Tensor/Constant.cpp Tensor/ConstantText.cpp Tensor/Interpreter.cpp
+  Tensor/TensorType.cpp)
+
+tensorc_library(Target DEPENDS Support SOURCES
+  Target/Settings.cpp Target/Target.cpp)
+set_source_files_properties(Target/Settings.cpp PROPERTIES
+  COMPILE_DEFINITIONS TENSORC_VERSION="${PROJECT_VERSION}")
+
+tensorc_library(Graph DEPENDS Tensor Target SOURCES
+  Graph/Builder.cpp Graph/Graph.cpp Graph/Printer.cpp Graph/Verifier.cpp)
+
+tensorc_library(Ops DEPENDS Graph SOURCES
+  Ops/Definition.cpp Ops/Elementwise.cpp Ops/Indexing.cpp Ops/Matrix.cpp
+  Ops/Operators.cpp Ops/Reduction.cpp Ops/Shape.cpp Ops/Window.cpp)
+
+tensorc_library(Frontend DEPENDS Ops SOURCES
+  Frontend/GraphParser.cpp Frontend/OnnxImporter.cpp Frontend/OnnxOpsets.cpp
+  Frontend/OnnxProto.cpp Frontend/ShapeOverrides.cpp)
+
+tensorc_library(Transforms DEPENDS Ops SOURCES
+  Transforms/Common.cpp Transforms/DeadCode.cpp Transforms/Expand.cpp
+  Transforms/FoldBatchNorm.cpp Transforms/FoldConstants.cpp Transforms/Fuse.cpp
+  Transforms/Layout.cpp Transforms/Pipeline.cpp Transforms/Recognize.cpp
+  Transforms/Rewriter.cpp)
+
+tensorc_library(Loop DEPENDS Graph SOURCES
+  Loop/Cleanup.cpp Loop/Loop.cpp Loop/Lower.cpp Loop/Parser.cpp
+  Loop/PlanMemory.cpp Loop/Printer.cpp Loop/Verifier.cpp)
+
+tensorc_library(Schedule DEPENDS Loop SOURCES
+  Schedule/KernelBuilder.cpp Schedule/Nest.cpp Schedule/Point.cpp
+  Schedule/Schedule.cpp)
+
+include(Runtime/Embed.cmake)
+
+tensorc_library(CodeGen DEPENDS Loop SOURCES
+  CodeGen/Description.cpp CodeGen/Descriptor.cpp CodeGen/Expressions.cpp
+  CodeGen/Header.cpp CodeGen/HostModule.cpp CodeGen/Indices.cpp
+  CodeGen/Kernels.cpp CodeGen/MachineCode.cpp CodeGen/Math.cpp
+  CodeGen/Program.cpp)
+tensorc_embed(tensorcCodeGen AbiHeader ${CMAKE_CURRENT_SOURCE_DIR}/Runtime/Abi.h)
+
+tensorc_library(Link DEPENDS CodeGen SOURCES
+  Link/Artifact.cpp Link/Libc.cpp Link/Link.cpp Link/Weights.cpp)
+target_link_libraries(tensorcLink PRIVATE lldELF lldCommon)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(MINIZIP REQUIRED minizip)
+tensorc_library(TensorIO DEPENDS Frontend SOURCES
+  TensorIO/Npy.cpp TensorIO/Npz.cpp TensorIO/TensorFiles.cpp)
+target_link_libraries(tensorcTensorIO PRIVATE ${MINIZIP_LINK_LIBRARIES})

@@ -1,0 +1,70 @@
+// From the loop IR to machine code. LLVM's heavy headers stay behind this one.
+#pragma once
+
+#include "CodeGen/Description.h"
+#include "Runtime/Model.h"
+
+namespace llvm {
+class LLVMContext;
+class Module;
+} // namespace llvm
+
+namespace tensorc::codegen {
+
+/// What a back end adds to the host module.
+struct HostRuntime {
+  StringRef Bitcode;
+  std::vector<CpuFeature> Features;
+};
+
+/// Hands over all the bytes of the weights, in order.
+using WeightStream = std::function<void(function_ref<void(StringRef)>)>;
+
+/// Lays out \p M's constants as its artifact holds them.
+ConstantLayout layOutWeights(const loop::Module &M);
+/// The hidden symbol at the start of embedded weights.
+std::string weightsSymbol(StringRef ModuleName);
+
+/// An LLVM module with the kernels, the host program and the runtime. It refers
+/// to its weights by symbol, so they never pass through LLVM.
+class HostModule {
+public:
+  /// \p WeightsHeader starts the separate weights file, or is empty.
+  static Expected<HostModule> generate(const loop::Module &M,
+                                       StringRef ModuleName,
+                                       const HostRuntime &Runtime,
+                                       StringRef WeightsHeader);
+  /// Reads LLVM text or bitcode that encode() wrote.
+  static Expected<HostModule> read(StringRef Contents, StringRef Path);
+
+  HostModule(HostModule &&) noexcept;
+  ~HostModule();
+
+  [[nodiscard]] const Description &description() const { return About; }
+  /// Gives the exported symbols another prefix.
+  void rename(StringRef ModuleName);
+
+  /// The file beside this module's text that holds its weights, if any.
+  [[nodiscard]] std::string dataFile() const;
+  void setDataFile(StringRef Name);
+  /// Defines the weights in the module itself, for output to a pipe.
+  void embedWeights(const WeightStream &Weights);
+  [[nodiscard]] bool needsWeights() const;
+
+  Error optimize();
+  /// \p Form is Llvm, Bitcode, Assembly or Object.
+  Expected<std::string> encode(Stage Form);
+
+private:
+  HostModule();
+  void storeDescription();
+
+  std::unique_ptr<llvm::LLVMContext> Context;
+  std::unique_ptr<llvm::Module> Module;
+  Description About;
+};
+
+/// The object for a module of bitcode that needs nothing added.
+Expected<std::string> compileBitcode(StringRef Bitcode);
+
+} // namespace tensorc::codegen

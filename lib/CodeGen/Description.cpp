@@ -1,0 +1,227 @@
+#include "CodeGen/Description.h"
+
+#include "Runtime/Model.h"
+
+namespace json = llvm::json;
+
+namespace tensorc::codegen {
+
+int64_t countAxes(const loop::Module &M) {
+  int64_t Axes = 0;
+  for (loop::Role Kind : {loop::Role::Input, loop::Role::Output})
+    for (const Port &P : M.ports(Kind))
+      Axes += std::ssize(P.Type.Dims);
+  return Axes;
+}
+
+int64_t countPoolSlots(const loop::Module &M) {
+  int64_t Slots = 0;
+  for (const loop::Buffer &B : M.Main.Buffers)
+    if (B.PoolSlot)
+      Slots = std::max<int64_t>(Slots, *B.PoolSlot + 1);
+  return Slots;
+}
+
+Description Description::of(const loop::Module &M, StringRef ModuleName) {
+  Description D;
+  D.CompilerVersion = tensorcVersion();
+  D.ModuleName = ModuleName;
+  D.Machine = M.Options.Machine;
+  D.Dimensions = M.Main.Sizes;
+  D.Inputs = M.ports(loop::Role::Input);
+  D.Outputs = M.ports(loop::Role::Output);
+  D.ArenaBytes =
+      sessionBytes(std::ssize(D.Inputs) + std::ssize(D.Outputs),
+                   std::ssize(D.Dimensions), countAxes(M), countPoolSlots(M));
+  D.ArenaBytes +=
+      sym::alignTo(sym::estimate(M.ArenaBytes.value_or(0), 0), MemoryAlignment)
+          .offset();
+  // Each output has two banks, which also hold it while it waits for its input.
+  for (const Port &Output : D.Outputs)
+    if (Output.Type.isStatic())
+      D.ArenaBytes +=
+          2 * sym::alignTo(sym::max(Output.Type.bytes(), 1), MemoryAlignment)
+                  .offset();
+  walk(M.Main.Body, [&](const loop::Stmt &S) {
+    if (S.Kind != loop::StmtKind::Call)
+      return;
+    bool IsKnown = !M.Main.dependsOnData({DType::F32, {S.Flops}});
+    KernelCall &Call =
+        D.Calls.emplace_back(M.Kernels[S.Callee].Name, IsKnown ? S.Flops : 0);
+    for (const Origin &O : S.Loc.Origins)
+      Call.Nodes.push_back(O.Name);
+  });
+  return D;
+}
+
+bool Description::dependsOnData(const Port &P) const {
+  return loop::Function{.Sizes = Dimensions}.dependsOnData(P.Type);
+}
+
+bool Description::hasTypedRun() const {
+  return llvm::none_of(Outputs,
+                       [&](const Port &P) { return dependsOnData(P); });
+}
+
+std::string jsonText(StringRef Text) {
+  return json::isUTF8(Text) ? Text.str() : json::fixUTF8(Text);
+}
+
+static json::Array textsToJson(ArrayRef<std::string> Texts) {
+  return json::Array(llvm::map_range(Texts, jsonText));
+}
+
+/// A number, or the text of an expression.
+static json::Value sizeToJson(const sym::Expr &Size, sym::Printer &Symbols) {
+  if (Size.isConstant())
+    return Size.offset();
+  return jsonText(Symbols.str(Size));
+}
+
+json::Array portsToJson(ArrayRef<Port> Ports, sym::Printer &Symbols) {
+  json::Array List;
+  for (const Port &P : Ports) {
+    json::Array Dims;
+    for (const sym::Expr &Dim : P.Type.Dims)
+      Dims.push_back(sizeToJson(Dim, Symbols));
+    List.push_back(json::Object{{"name", jsonText(P.Name)},
+                                {"type", nameOf(P.Type.Element)},
+                                {"shape", std::move(Dims)}});
+  }
+  return List;
+}
+
+json::Object Description::toJson() const {
+  sym::Printer Symbols;
+  json::Array Names;
+  for (const sym::Symbol &Dimension : Dimensions) {
+    Symbols.name(Dimension);
+    Names.push_back(jsonText(Dimension.name()));
+  }
+  json::Array Kernels;
+  for (const KernelCall &Call : Calls)
+    Kernels.push_back(json::Object{{"name", jsonText(Call.Name)},
+                                   {"flops", sizeToJson(Call.Flops, Symbols)},
+                                   {"nodes", textsToJson(Call.Nodes)}});
+  return json::Object{
+      {"abi_version", TENSORC_ABI_VERSION},
+      {"tensorc_version", CompilerVersion},
+      {"module", ModuleName},
+      {"target", json::Object{{"triple", Machine.Triple},
+                              {"cpu", Machine.Cpu},
+                              {"features", Machine.Features},
+                              {"requires", textsToJson(CpuFeatures)}}},
+      {"signature", json::Object{{"dimensions", std::move(Names)},
+                                 {"inputs", portsToJson(Inputs, Symbols)},
+                                 {"outputs", portsToJson(Outputs, Symbols)},
+                                 {"typed_run", hasTypedRun()}}},
+      {"memory", json::Object{{"arena_size", ArenaBytes},
+                              {"arena_align", int{MemoryAlignment}},
+                              {"weights_size", WeightsBytes},
+                              {"separate_weights", WeightsAreSeparate}}},
+      {"kernels", std::move(Kernels)}};
+}
+
+namespace {
+
+/// Reads leniently, and remembers whether anything was missing.
+class DescriptionReader {
+public:
+  DescriptionReader() { Symbols.Implicit = &FromData; }
+
+  const json::Value &field(const json::Value &Of, StringRef Key) {
+    const json::Object *Object = Of.getAsObject();
+    const json::Value *Found = Object ? Object->get(Key) : nullptr;
+    return *valid(Found ? std::optional(Found) : std::nullopt, &Null);
+  }
+  const json::Array &list(const json::Value &Of, StringRef Key) {
+    const json::Array *Found = field(Of, Key).getAsArray();
+    return *valid(Found ? std::optional(Found) : std::nullopt, &Empty);
+  }
+  std::string string(const json::Value &Of, StringRef Key) {
+    return valid(field(Of, Key).getAsString()).str();
+  }
+  int64_t integer(const json::Value &Of, StringRef Key) {
+    return valid(field(Of, Key).getAsInteger());
+  }
+  std::vector<std::string> strings(const json::Value &Of, StringRef Key) {
+    std::vector<std::string> Texts;
+    for (const json::Value &Item : list(Of, Key))
+      Texts.push_back(valid(Item.getAsString()).str());
+    return Texts;
+  }
+
+  sym::Expr size(const json::Value &Size) {
+    if (std::optional<int64_t> Number = Size.getAsInteger())
+      return *Number;
+    Parser P(valid(Size.getAsString()), "");
+    sym::Expr Parsed = Symbols.parse(P);
+    IsValid &= !P.failed();
+    return Parsed;
+  }
+
+  std::vector<Port> ports(const json::Value &Of, StringRef Key) {
+    std::vector<Port> Ports;
+    for (const json::Value &Item : list(Of, Key)) {
+      TensorType Type{valid(dtypeNamed(string(Item, "type")))};
+      for (const json::Value &Dim : list(Item, "shape"))
+        Type.Dims.push_back(size(Dim));
+      IsValid &= Type.whyInvalid().empty();
+      Ports.push_back({string(Item, "name"), Type});
+    }
+    return Ports;
+  }
+
+  sym::Scope Symbols;
+  bool IsValid = true;
+
+private:
+  template <typename T> T valid(std::optional<T> Value, T Otherwise = {}) {
+    IsValid &= Value.has_value();
+    return Value.value_or(Otherwise);
+  }
+
+  const json::Value Null = nullptr;
+  const json::Array Empty;
+  std::vector<sym::Symbol> FromData;
+};
+
+} // namespace
+
+Expected<Description> Description::fromJson(StringRef Text) {
+  json::Value Root =
+      llvm::expectedToOptional(json::parse(Text)).value_or(nullptr);
+  DescriptionReader Read;
+  if (int64_t Abi = Read.integer(Root, "abi_version");
+      Abi > TENSORC_ABI_VERSION)
+    return error(
+        text("this artifact has ABI version {0}, and this tensorc knows "
+             "up to {1}",
+             Abi, TENSORC_ABI_VERSION),
+        "use a newer tensorc");
+  Description D;
+  D.CompilerVersion = Read.string(Root, "tensorc_version");
+  D.ModuleName = Read.string(Root, "module");
+  const json::Value &Machine = Read.field(Root, "target");
+  D.Machine = {Read.string(Machine, "triple"), Read.string(Machine, "cpu"),
+               Read.string(Machine, "features")};
+  D.CpuFeatures = Read.strings(Machine, "requires");
+  const json::Value &Signature = Read.field(Root, "signature");
+  for (const std::string &Name : Read.strings(Signature, "dimensions"))
+    Read.Symbols.declare(D.Dimensions.emplace_back(Name));
+  D.Inputs = Read.ports(Signature, "inputs");
+  D.Outputs = Read.ports(Signature, "outputs");
+  const json::Value &Memory = Read.field(Root, "memory");
+  D.ArenaBytes = Read.integer(Memory, "arena_size");
+  D.WeightsBytes = Read.integer(Memory, "weights_size");
+  D.WeightsAreSeparate = Read.field(Memory, "separate_weights") == true;
+  for (const json::Value &Call : Read.list(Root, "kernels"))
+    D.Calls.push_back({Read.string(Call, "name"),
+                       Read.size(Read.field(Call, "flops")),
+                       Read.strings(Call, "nodes")});
+  if (!Read.IsValid || D.ModuleName != toIdentifier(D.ModuleName))
+    return error("the artifact's description is damaged");
+  return D;
+}
+
+} // namespace tensorc::codegen

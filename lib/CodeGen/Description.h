@@ -1,0 +1,58 @@
+// What an artifact says about itself: the JSON that NAME_describe returns.
+#pragma once
+
+#include "Loop/Loop.h"
+
+#include "llvm/Support/JSON.h"
+
+namespace tensorc::codegen {
+
+/// The section of an object or library that holds the JSON.
+constexpr StringRef DescriptionSection = ".tensorc";
+
+struct KernelCall {
+  std::string Name;
+  sym::Expr Flops; ///< Zero if it depends on data.
+  std::vector<std::string> Nodes;
+};
+
+struct Description {
+  std::string CompilerVersion;
+  std::string ModuleName;
+  TargetName Machine;
+  std::vector<std::string> CpuFeatures;
+  std::vector<sym::Symbol> Dimensions;
+  std::vector<Port> Inputs;
+  std::vector<Port> Outputs;
+  /// The session and every tensor of static size, as NAME_ARENA_SIZE has it.
+  int64_t ArenaBytes = 0;
+  int64_t WeightsBytes = 0;
+  bool WeightsAreSeparate = false;
+  std::vector<KernelCall> Calls;
+
+  /// All but the parts that concern weights and the CPU's features.
+  static Description of(const loop::Module &M, StringRef ModuleName);
+
+  [[nodiscard]] bool dependsOnData(const Port &P) const;
+  /// Whether there is a typed NAME_run.
+  [[nodiscard]] bool hasTypedRun() const;
+
+  [[nodiscard]] llvm::json::Object toJson() const;
+  static Expected<Description> fromJson(StringRef Text);
+};
+
+llvm::json::Array portsToJson(ArrayRef<Port> Ports, sym::Printer &Symbols);
+/// \p Text with any bytes that are not UTF-8 replaced.
+std::string jsonText(StringRef Text);
+
+int64_t countAxes(const loop::Module &M);
+int64_t countPoolSlots(const loop::Module &M);
+
+/// The C header for an artifact.
+std::string generateHeader(const Description &D);
+/// Whether \p Text is a header that generateHeader() wrote.
+bool isGeneratedHeader(StringRef Text);
+/// \p Name with every character that C does not allow replaced.
+std::string toIdentifier(StringRef Name);
+
+} // namespace tensorc::codegen

@@ -1,0 +1,139 @@
+// Turns the loop IR's expressions and statements into LLVM instructions.
+#pragma once
+
+#include "CodeGen/CodeGen.h"
+
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/Module.h"
+
+namespace tensorc::codegen {
+
+/// What all the functions of one module share.
+class ModuleEmitter {
+public:
+  ModuleEmitter(llvm::Module &IR, const loop::Module &Source,
+                const Target &Machine)
+      : IR(IR), Source(Source), Machine(Machine) {}
+
+  /// A new internal function that may use all the target's instructions.
+  llvm::Function *define(const Twine &Name, llvm::Type *Result,
+                         ArrayRef<llvm::Type *> Parameters);
+  llvm::Constant *global(llvm::Constant *Contents, const Twine &Name);
+  llvm::Constant *string(StringRef Text);
+  /// A vector's worth of zeros, for loads whose mask is false to read instead.
+  llvm::Constant *zeros();
+
+  llvm::Module &IR;
+  const loop::Module &Source;
+  const Target &Machine;
+
+private:
+  llvm::StringMap<llvm::Constant *> Strings;
+  llvm::Constant *Zeros = nullptr;
+};
+
+/// Emits expressions into one function.
+class ExpressionEmitter {
+public:
+  ExpressionEmitter(ModuleEmitter &M, llvm::Function *Into,
+                    const loop::Function &F);
+
+protected:
+  llvm::Type *typeOf(DType Type, unsigned Lanes = 1);
+  llvm::Value *emit(const sym::Expr &E);
+  llvm::Value *emit(const Scalar &Root);
+  /// Starts on an expression, and returns it as its nodes are to be emitted.
+  Scalar begin(const Scalar &Root);
+  /// A symbolic integer, setting \p Overflowed if the result is not a plausible
+  /// size.
+  llvm::Value *emitSize(const sym::Expr &E, llvm::Value *&Overflowed);
+  /// Stores \p Value where \p Target, a load or a variable, would read.
+  void assign(const Scalar &Target, const Scalar &Value);
+  /// Where \p Load reads: a pointer, or a vector of them.
+  llvm::Value *addressOf(const ScalarNode &Load);
+
+  llvm::AllocaInst *stackSlot(llvm::Type *Type, const Twine &Name = "");
+  llvm::CallInst *callRuntime(StringRef Name,
+                              ArrayRef<llvm::Value *> Arguments);
+  void emitIf(llvm::Value *Condition, function_ref<void()> Then,
+              function_ref<void()> Else = {});
+  /// Gives \p S a value. Later symbols count as varying faster.
+  void bind(const sym::Symbol &S, llvm::Value *Value);
+  llvm::Value *pointerTo(unsigned Slot);
+  void clearVariables();
+
+  ModuleEmitter &M;
+  const loop::Function &F;
+  llvm::IRBuilder<> B;
+  llvm::Value *Session = nullptr;
+  /// A stack slot among these, or among the symbols' values, holds the value.
+  std::vector<llvm::Value *> Buffers;
+
+private:
+  struct Binding {
+    llvm::Value *Value;
+    unsigned Order;
+  };
+
+  llvm::Value *emit(const sym::Atom &A);
+  llvm::Value *emit(const sym::Term &T);
+  unsigned orderOf(const sym::Term &T);
+  llvm::Value *operand(const Scalar &S, unsigned Lanes = 1);
+  llvm::Value *emitNode(const ScalarNode &N);
+  llvm::Value *emitConstant(const ScalarNode &N);
+  llvm::Value *emitLoad(const ScalarNode &N);
+  void emitStore(const ScalarNode &N, llvm::Value *Value);
+  llvm::Value *emitChecked(const ScalarNode &N);
+  llvm::Value *emitHorizontal(const ScalarNode &N);
+  llvm::Value *emitCast(DType From, DType To, llvm::Value *Value,
+                        unsigned Lanes);
+  llvm::Value *emitLanewise(Op Kind, DType Operands,
+                            ArrayRef<llvm::Value *> Args);
+  llvm::Value *emitFloat(Op Kind, ArrayRef<llvm::Value *> Args);
+  llvm::Value *emitInteger(Op Kind, bool Signed, ArrayRef<llvm::Value *> Args);
+  llvm::Value *emitDivision(Op Kind, bool Signed, llvm::Value *X,
+                            llvm::Value *Y);
+  llvm::Value *callLibrary(StringRef Name, ArrayRef<llvm::Value *> Args);
+  llvm::AllocaInst *variableSlot(unsigned Slot);
+
+  DenseMap<const sym::Atom *, Binding> Symbols;
+  unsigned Bindings = 0;
+  std::vector<llvm::AllocaInst *> Variables;
+  /// The values of the current expression's nodes.
+  DenseMap<const ScalarNode *, llvm::Value *> Values;
+};
+
+/// Emits the statements that kernels and the host program share.
+class StatementEmitter : public ExpressionEmitter {
+public:
+  using ExpressionEmitter::ExpressionEmitter;
+  virtual ~StatementEmitter() = default;
+
+protected:
+  void emitBlock(const loop::Block &Body);
+  void emitLoop(const loop::Stmt &For, llvm::Value *Begin, llvm::Value *End);
+  /// A parallel loop, or a statement of the host program.
+  virtual void emitSpecial(const loop::Stmt &S) = 0;
+
+private:
+  void emitWhile(const loop::Stmt &While);
+  void emitStatement(const loop::Stmt &S);
+};
+
+/// Reads LLVM text or bitcode.
+Expected<std::unique_ptr<llvm::Module>>
+parseLlvm(StringRef Contents, StringRef Path, llvm::LLVMContext &Context);
+
+/// Takes the session, the buffers and the sizes.
+llvm::Function *emitKernel(ModuleEmitter &M, const loop::Function &Kernel);
+/// Model::Program and Model::Shapes.
+llvm::Function *emitProgram(ModuleEmitter &M);
+llvm::Function *emitShapes(ModuleEmitter &M);
+/// NAME_run, which packs its arguments for the runtime.
+llvm::Function *emitTypedRun(ModuleEmitter &M, const Description &D);
+/// Defines the runtime's TheModel.
+void emitDescriptor(ModuleEmitter &M, const Description &D,
+                    const HostRuntime &Runtime, StringRef WeightsHeader,
+                    llvm::Constant *Json);
+
+} // namespace tensorc::codegen

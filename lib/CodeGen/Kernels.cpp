@@ -1,0 +1,155 @@
+// Statements, and the functions of a kernel.
+#include "CodeGen/Emitter.h"
+
+using namespace llvm;
+
+namespace tensorc::codegen {
+using loop::LoopKind;
+using loop::Stmt;
+using loop::StmtKind;
+
+void StatementEmitter::emitLoop(const Stmt &For, Value *Begin, Value *End) {
+  emitIf(B.CreateICmpSLT(Begin, End), [&] {
+    BasicBlock *Before = B.GetInsertBlock();
+    BasicBlock *Body =
+        BasicBlock::Create(B.getContext(), "loop", Before->getParent());
+    B.CreateBr(Body);
+    B.SetInsertPoint(Body);
+    PHINode *Index = B.CreatePHI(B.getInt64Ty(), 2, For.Symbol.name());
+    bind(For.Symbol, Index);
+    if (For.Loop == LoopKind::Parallel)
+      clearVariables();
+    emitBlock(For.Body);
+    Value *Next =
+        B.CreateAdd(Index, B.getInt64(1), "", /*HasNUW=*/true, /*HasNSW=*/true);
+    Index->addIncoming(Begin, Before);
+    Index->addIncoming(Next, B.GetInsertBlock());
+    BasicBlock *After =
+        BasicBlock::Create(B.getContext(), "after", Before->getParent());
+    B.CreateCondBr(B.CreateICmpNE(Next, End), Body, After);
+    B.SetInsertPoint(After);
+  });
+}
+
+void StatementEmitter::emitWhile(const Stmt &While) {
+  BasicBlock *Test = BasicBlock::Create(B.getContext(), "while",
+                                        B.GetInsertBlock()->getParent());
+  B.CreateBr(Test);
+  B.SetInsertPoint(Test);
+  emitIf(emit(While.Value), [&] {
+    emitBlock(While.Body);
+    B.CreateBr(Test);
+  });
+}
+
+void StatementEmitter::emitStatement(const Stmt &S) {
+  constexpr int IntoSecondLevel = 2;
+  if (S.Kind == StmtKind::Assign) {
+    assign(S.Target, S.Value);
+  } else if (S.Kind == StmtKind::If) {
+    emitIf(
+        emit(S.Value), [&] { emitBlock(S.Body); }, [&] { emitBlock(S.Else); });
+  } else if (S.Kind == StmtKind::While) {
+    emitWhile(S);
+  } else if (S.Kind == StmtKind::Prefetch) {
+    B.CreateIntrinsic(Intrinsic::prefetch, {B.getPtrTy()},
+                      {addressOf(*begin(S.Target)), /*Write=*/B.getInt32(0),
+                       B.getInt32(IntoSecondLevel), /*Data=*/B.getInt32(1)});
+  } else if (S.Kind == StmtKind::For && S.Loop == LoopKind::Serial) {
+    emitLoop(S, B.getInt64(0), emit(S.Symbol.extent()));
+  } else if (S.Kind == StmtKind::For && S.Loop == LoopKind::Unrolled) {
+    for (int64_t I = 0; I < S.Symbol.extent().offset(); ++I) {
+      bind(S.Symbol, B.getInt64(I));
+      emitBlock(S.Body);
+    }
+  } else {
+    emitSpecial(S);
+  }
+}
+
+void StatementEmitter::emitBlock(const loop::Block &Body) {
+  for (const Stmt &S : Body)
+    emitStatement(S);
+}
+
+namespace {
+
+/// A parallel loop becomes a function of the kernel's own parameters and a
+/// range. The pool calls it through a stub that unpacks them from a closure.
+class KernelEmitter : public StatementEmitter {
+public:
+  static Function *declare(ModuleEmitter &M, const loop::Function &Kernel,
+                           StringRef Suffix, size_t RangeParameters) {
+    LLVMContext &Context = M.IR.getContext();
+    std::vector<Type *> Parameters(1 + Kernel.Buffers.size(),
+                                   PointerType::get(Context, 0));
+    Parameters.resize(Parameters.size() + Kernel.Sizes.size() + RangeParameters,
+                      Type::getInt64Ty(Context));
+    Function *New =
+        M.define(Kernel.Name + Suffix, Type::getVoidTy(Context), Parameters);
+    New->addFnAttr(Attribute::NoInline);
+    for (unsigned Slot = 0; Slot < Kernel.Buffers.size(); ++Slot)
+      New->addParamAttr(1 + Slot, Attribute::NoAlias);
+    return New;
+  }
+
+  KernelEmitter(ModuleEmitter &M, Function *Into, const loop::Function &Kernel)
+      : StatementEmitter(M, Into, Kernel), Into(Into) {
+    Argument *Next = Into->arg_begin();
+    Session = Next++;
+    for (auto [Pointer, Buffer] : llvm::zip(Buffers, Kernel.Buffers))
+      (Pointer = Next++)->setName(Buffer.Name);
+    for (const sym::Symbol &Size : Kernel.Sizes)
+      bind(Size, Next++);
+  }
+
+  void emitBody() {
+    emitBlock(F.Body);
+    B.CreateRetVoid();
+  }
+
+private:
+  Function *emitStub(Function *Range, StructType *Closure) {
+    Function *Stub = M.define(F.Name + ".stub", B.getVoidTy(),
+                              {B.getPtrTy(), B.getInt64Ty(), B.getInt64Ty()});
+    IRBuilder<> InStub(&Stub->getEntryBlock());
+    std::vector<Value *> Arguments;
+    for (auto [Field, Held] : llvm::enumerate(Closure->elements()))
+      Arguments.push_back(InStub.CreateLoad(
+          Held, InStub.CreateStructGEP(Closure, Stub->getArg(0), Field)));
+    Arguments.push_back(Stub->getArg(1));
+    Arguments.push_back(Stub->getArg(2));
+    InStub.CreateCall(Range, Arguments);
+    InStub.CreateRetVoid();
+    return Stub;
+  }
+
+  void emitSpecial(const Stmt &Parallel) override {
+    Function *Range = declare(M, F, ".range", 2);
+    KernelEmitter Inner(M, Range, F);
+    Inner.emitLoop(Parallel, Range->getArg(Into->arg_size()),
+                   Range->getArg(Into->arg_size() + 1));
+    Inner.B.CreateRetVoid();
+
+    StructType *Closure =
+        StructType::get(B.getContext(), Into->getFunctionType()->params());
+    Value *Packed = stackSlot(Closure, "closure");
+    for (Argument &Parameter : Into->args())
+      B.CreateStore(&Parameter,
+                    B.CreateStructGEP(Closure, Packed, Parameter.getArgNo()));
+    callRuntime("programParallel", {Session, emitStub(Range, Closure), Packed,
+                                    emit(Parallel.Symbol.extent())});
+  }
+
+  Function *Into;
+};
+
+} // namespace
+
+Function *emitKernel(ModuleEmitter &M, const loop::Function &Kernel) {
+  Function *Defined = KernelEmitter::declare(M, Kernel, "", 0);
+  KernelEmitter(M, Defined, Kernel).emitBody();
+  return Defined;
+}
+
+} // namespace tensorc::codegen

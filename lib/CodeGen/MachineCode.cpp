@@ -1,0 +1,101 @@
+// LLVM's optimiser and back end.
+#include "CodeGen/Emitter.h"
+
+#include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+
+using namespace llvm;
+
+namespace tensorc::codegen {
+
+/// For the baseline CPU: each kernel names its own in its attributes, so the
+/// runtime can say that a CPU lacks a feature without using it.
+static Expected<std::unique_ptr<TargetMachine>> machineFor(const Module &IR) {
+  TC_TRY(tensorc::Target Baseline, resolveTarget({IR.getTargetTriple().str()}));
+  std::string Ignored;
+  TargetOptions Options;
+  Options.UseInitArray = true;
+  return std::unique_ptr<TargetMachine>(
+      TargetRegistry::lookupTarget(IR.getTargetTriple(), Ignored)
+          ->createTargetMachine(IR.getTargetTriple(), Baseline.Name.Cpu, "",
+                                Options, Reloc::PIC_, std::nullopt,
+                                CodeGenOptLevel::Default));
+}
+
+// Schedules have already tiled, unrolled and vectorised. What is left is to put
+// variables in registers, share repeated loads and move invariants out of
+// loops.
+Error HostModule::optimize() {
+  constexpr StringRef Pipeline =
+      "globaldce,function(instsimplify,simplifycfg,sroa,early-cse<memssa>,"
+      "instsimplify,simplifycfg,loop-mssa(licm),early-cse,adce),globaldce";
+  TC_TRY(auto Machine, machineFor(*Module));
+  LoopAnalysisManager Loops;
+  FunctionAnalysisManager Functions;
+  CGSCCAnalysisManager CallGraph;
+  ModuleAnalysisManager Modules;
+  PassBuilder Builder(Machine.get());
+  Builder.registerModuleAnalyses(Modules);
+  Builder.registerCGSCCAnalyses(CallGraph);
+  Builder.registerFunctionAnalyses(Functions);
+  Builder.registerLoopAnalyses(Loops);
+  Builder.crossRegisterProxies(Loops, Functions, CallGraph, Modules);
+  ModulePassManager Passes;
+  TC_CHECK(Builder.parsePassPipeline(Passes, Pipeline));
+  Passes.run(*Module, Modules);
+  return Error::success();
+}
+
+static Expected<std::string> generateCode(Module &IR, CodeGenFileType Kind) {
+  TC_TRY(auto Machine, machineFor(IR));
+  std::string Problems;
+  IR.getContext().setDiagnosticHandlerCallBack(
+      [](const DiagnosticInfo *Problem, void *Into) {
+        raw_string_ostream Text(*static_cast<std::string *>(Into));
+        DiagnosticPrinterRawOStream Printer(Text);
+        if (Problem->getSeverity() == DS_Error)
+          Problem->print(Printer);
+      },
+      &Problems);
+  SmallString<0> Code;
+  {
+    raw_svector_ostream Buffer(Code);
+    legacy::PassManager Passes;
+    Machine->addPassesToEmitFile(Passes, Buffer, nullptr, Kind,
+                                 /*DisableVerify=*/true);
+    Passes.run(IR);
+  }
+  IR.getContext().setDiagnosticHandlerCallBack(nullptr);
+  if (!Problems.empty())
+    return error("LLVM: " + Problems);
+  return Code.str().str();
+}
+
+Expected<std::string> HostModule::encode(Stage Form) {
+  // Code generation changes the module that it is given.
+  if (Form >= Stage::Assembly)
+    return generateCode(*CloneModule(*Module),
+                        Form == Stage::Assembly ? CodeGenFileType::AssemblyFile
+                                                : CodeGenFileType::ObjectFile);
+  std::string Encoded;
+  raw_string_ostream OS(Encoded);
+  if (Form == Stage::Llvm)
+    Module->print(OS, nullptr);
+  else
+    WriteBitcodeToFile(*Module, OS);
+  return Encoded;
+}
+
+Expected<std::string> compileBitcode(StringRef Bitcode) {
+  LLVMContext Context;
+  TC_TRY(auto IR, parseLlvm(Bitcode, "the runtime", Context));
+  return generateCode(*IR, CodeGenFileType::ObjectFile);
+}
+
+} // namespace tensorc::codegen

@@ -1,0 +1,226 @@
+// The host program, and the other functions that the runtime calls.
+#include "CodeGen/Emitter.h"
+#include "Scalar/Rewrite.h"
+
+using namespace llvm;
+
+namespace tensorc::codegen {
+using loop::Role;
+using loop::Stmt;
+using loop::StmtKind;
+
+static bool checksIndices(const loop::Function &Kernel) {
+  bool Checks = false;
+  walk(Kernel.Body, [&](const Stmt &S) {
+    Checks |= contains(S.Value, Op::Checked) || contains(S.Target, Op::Checked);
+  });
+  return Checks;
+}
+
+static std::vector<unsigned> portSlots(const loop::Function &Main) {
+  std::vector<unsigned> Slots = Main.slotsOf(Role::Input);
+  llvm::append_range(Slots, Main.slotsOf(Role::Output));
+  return Slots;
+}
+
+ConstantLayout layOutWeights(const loop::Module &M) {
+  ConstantLayout Layout;
+  for (unsigned Slot : M.Main.slotsOf(Role::Constant))
+    Layout.place(M.Main.Buffers[Slot].Data);
+  return Layout;
+}
+
+namespace {
+
+constexpr StringRef TooLarge = "a tensor would be too large";
+
+class HostEmitter : public StatementEmitter {
+protected:
+  HostEmitter(ModuleEmitter &M, Function *Into)
+      : StatementEmitter(M, Into, M.Source.Main) {}
+
+  Value *element(Type *Of, Value *Array, size_t Index) {
+    return B.CreateConstGEP1_64(Of, Array, Index);
+  }
+
+  void bindDimensions(Value *Array) {
+    for (auto [Number, Size] : llvm::enumerate(F.Sizes))
+      bind(Size,
+           B.CreateLoad(B.getInt64Ty(), element(B.getInt64Ty(), Array, Number),
+                        Size.name()));
+  }
+};
+
+class ShapesEmitter : HostEmitter {
+public:
+  ShapesEmitter(ModuleEmitter &M, Function *Into) : HostEmitter(M, Into) {
+    bindDimensions(Into->getArg(0));
+    emitBlock(M.Source.Requirements);
+    Value *Overflowed = B.getFalse();
+    size_t Written = 0;
+    auto Write = [&](const sym::Expr &Size) {
+      bool IsKnown = !F.dependsOnData({DType::F32, {Size}});
+      B.CreateStore(IsKnown ? emitSize(Size, Overflowed) : B.getInt64(-1),
+                    element(B.getInt64Ty(), Into->getArg(1), Written++));
+    };
+    for (unsigned Slot : portSlots(F))
+      llvm::for_each(F.Buffers[Slot].Type.Dims, Write);
+    // A branch that is not taken may have sizes that make no sense.
+    Write(sym::max(M.Source.ArenaBytes.value_or(0), 0));
+    B.CreateRet(B.CreateSelect(Overflowed, M.string(TooLarge),
+                               ConstantPointerNull::get(B.getPtrTy())));
+  }
+
+private:
+  void emitSpecial(const Stmt &Check) override {
+    emitIf(B.CreateNot(emit(Check.Value)),
+           [&] { B.CreateRet(M.string(Check.Message)); });
+  }
+};
+
+class ProgramEmitter : HostEmitter {
+public:
+  ProgramEmitter(ModuleEmitter &M, Function *Into)
+      : HostEmitter(M, Into), Ports(portSlots(F)),
+        Kernels(M.Source.Kernels.size()) {
+    Session = Into->getArg(0);
+    bindDimensions(Into->getArg(1));
+    for (const sym::Symbol &Size : F.DataSizes)
+      bind(Size,
+           DataSizes[Size.key()] = stackSlot(B.getInt64Ty(), Size.name()));
+    ConstantLayout Weights = layOutWeights(M.Source);
+    for (auto [Slot, Buffer] : llvm::enumerate(F.Buffers)) {
+      Value *&Pointer = Buffers[Slot];
+      if (F.dependsOnData(Buffer.Type))
+        Pointer = stackSlot(B.getPtrTy());
+      else if (Buffer.Data)
+        Pointer = B.CreatePtrAdd(Into->getArg(4),
+                                 B.getInt64(Weights.place(Buffer.Data)));
+      else if (Buffer.ArenaOffset)
+        Pointer = B.CreatePtrAdd(Into->getArg(3), emit(*Buffer.ArenaOffset));
+      else
+        Pointer = B.CreateLoad(
+            B.getPtrTy(), element(B.getPtrTy(), Into->getArg(2), portOf(Slot)));
+    }
+    walk(F.Body, [&](const Stmt &S) {
+      if (S.Kind == StmtKind::Call)
+        CallNumbers.try_emplace(&S, CallNumbers.size());
+    });
+    emitBlock(F.Body);
+    B.CreateRetVoid();
+  }
+
+private:
+  size_t portOf(size_t Slot) { return llvm::find(Ports, Slot) - Ports.begin(); }
+
+  /// With no \p Message, the error is one that the runtime has set.
+  void stopIf(Value *Condition,
+              std::optional<StringRef> Message = std::nullopt) {
+    emitIf(Condition, [&] {
+      if (Message)
+        callRuntime("programFail", {Session, M.string(*Message)});
+      B.CreateRetVoid();
+    });
+  }
+
+  void emitCall(const Stmt &Call) {
+    const loop::Function &Kernel = M.Source.Kernels[Call.Callee];
+    if (!Kernels[Call.Callee])
+      Kernels[Call.Callee] = emitKernel(M, Kernel);
+    std::vector<Value *> Arguments{Session};
+    for (unsigned Slot : Call.Buffers)
+      Arguments.push_back(pointerTo(Slot));
+    for (const sym::Expr &Size : Call.Sizes)
+      Arguments.push_back(emit(Size));
+    B.CreateCall(Kernels[Call.Callee], Arguments);
+    callRuntime("programMark", {Session, B.getInt64(CallNumbers[&Call])});
+    if (checksIndices(Kernel))
+      stopIf(B.CreateIsNotNull(callRuntime("programHasFailed", {Session})));
+  }
+
+  void emitAllocate(unsigned Slot) {
+    const loop::Buffer &Buffer = F.Buffers[Slot];
+    Value *Overflowed = B.getFalse();
+    Value *Bytes = emitSize(Buffer.Type.bytes(), Overflowed);
+    stopIf(Overflowed, TooLarge);
+    Value *Memory = nullptr;
+    if (Buffer.PoolSlot) {
+      Memory = callRuntime("programAllocate",
+                           {Session, B.getInt64(*Buffer.PoolSlot), Bytes});
+    } else {
+      Value *Shape =
+          stackSlot(ArrayType::get(B.getInt64Ty(), Buffer.Type.rank()));
+      for (auto [Axis, Dim] : llvm::enumerate(Buffer.Type.Dims))
+        B.CreateStore(emit(Dim), element(B.getInt64Ty(), Shape, Axis));
+      Memory = callRuntime("programAllocateOutput",
+                           {Session, B.getInt64(portOf(Slot)), Shape});
+    }
+    stopIf(B.CreateIsNull(Memory));
+    B.CreateStore(Memory, Buffers[Slot]);
+  }
+
+  void emitSpecial(const Stmt &S) override {
+    if (S.Kind == StmtKind::Call) {
+      emitCall(S);
+    } else if (S.Kind == StmtKind::Allocate) {
+      emitAllocate(S.Buffers[0]);
+    } else if (S.Kind == StmtKind::Check) {
+      stopIf(B.CreateNot(emit(S.Value)), S.Message);
+    } else {
+      Value *Size = emit(S.Value);
+      stopIf(B.CreateICmpUGT(Size, B.getInt64(TensorType::MaxElements)),
+             S.Message);
+      B.CreateStore(Size, DataSizes[S.Symbol.key()]);
+    }
+  }
+
+  std::vector<unsigned> Ports;
+  std::vector<Function *> Kernels;
+  DenseMap<const Stmt *, int64_t> CallNumbers;
+  DenseMap<const sym::Atom *, Value *> DataSizes;
+};
+
+} // namespace
+
+Function *emitProgram(ModuleEmitter &M) {
+  LLVMContext &Context = M.IR.getContext();
+  Function *Program =
+      M.define("program", Type::getVoidTy(Context),
+               SmallVector<Type *>(5, PointerType::get(Context, 0)));
+  ProgramEmitter Emit(M, Program);
+  return Program;
+}
+
+Function *emitShapes(ModuleEmitter &M) {
+  Type *Pointer = PointerType::get(M.IR.getContext(), 0);
+  Function *Shapes = M.define("shapes", Pointer, {Pointer, Pointer});
+  ShapesEmitter Emit(M, Shapes);
+  return Shapes;
+}
+
+Function *emitTypedRun(ModuleEmitter &M, const Description &D) {
+  IRBuilder<> B(M.IR.getContext());
+  size_t PortCount = D.Inputs.size() + D.Outputs.size();
+  std::vector<Type *> Parameters{B.getPtrTy()};
+  Parameters.resize(1 + D.Dimensions.size(), B.getInt64Ty());
+  Parameters.resize(Parameters.size() + PortCount, B.getPtrTy());
+  Function *Run = M.define("run", B.getInt32Ty(), Parameters);
+  // It may be called with a session whose CPU check failed.
+  Run->removeFnAttr("target-cpu");
+  Run->removeFnAttr("target-features");
+  B.SetInsertPoint(&Run->getEntryBlock());
+  Argument *Next = Run->getArg(1);
+  auto Pack = [&](Type *Element, size_t Count) {
+    Value *Array = B.CreateAlloca(ArrayType::get(Element, Count));
+    for (size_t I = 0; I < Count; ++I)
+      B.CreateStore(Next++, B.CreateConstGEP1_64(Element, Array, I));
+    return Array;
+  };
+  Value *Dimensions = Pack(B.getInt64Ty(), D.Dimensions.size());
+  Value *Ports = Pack(B.getPtrTy(), PortCount);
+  B.CreateRet(B.CreateCall(M.IR.getFunction("runTyped"),
+                           {Run->getArg(0), Dimensions, Ports}));
+  return Run;
+}
+
+} // namespace tensorc::codegen

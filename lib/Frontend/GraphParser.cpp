@@ -1,0 +1,381 @@
+// Reads graph text. docs/ir.md has the grammar.
+#include "Frontend/Frontend.h"
+#include "Ops/Operators.h"
+#include "Scalar/Text.h"
+
+namespace tensorc {
+using namespace graph;
+namespace {
+
+class GraphParser : ScalarScope {
+public:
+  GraphParser(StringRef Text, StringRef Path) : P(Text, displayName(Path)) {}
+
+  Expected<Graph> parse(const ShapeOverrides &Overrides) {
+    Graph G;
+    G.Options = Settings::parse(P);
+    parseInputs(G);
+    TC_CHECK(P.takeError());
+    TC_TRY(auto Dimensions, Overrides.apply(G.Main.Params));
+    for (const auto &Entry : Dimensions)
+      Symbols.bind(Entry.first(), Entry.second);
+    Builder B(G.Main);
+    while (!P.atEnd()) {
+      if (P.accept("output"))
+        parseOutputs(G);
+      else
+        parseStatement(B);
+    }
+    TC_CHECK(Overrides.explain(P.takeError()));
+    if (G.OutputNames.empty())
+      return error("the model has no outputs", "end it with 'output %name'");
+    TC_CHECK(verify(G));
+    return G;
+  }
+
+private:
+  struct Name {
+    std::string Text;
+    Parser::Position Where;
+  };
+
+  Name parseName() {
+    Parser::Position Where = P.position();
+    return {P.sigilName("%"), Where};
+  }
+
+  void define(const Name &N, const Value &V) {
+    V->Name = N.Text;
+    if (!Values.try_emplace(N.Text, V).second)
+      P.fail(N.Where, "%" + spellName(N.Text) + " is already defined");
+  }
+
+  Value find(const Name &N) {
+    if (Value Found = Values.lookup(N.Text))
+      return Found;
+    P.fail(N.Where, "%" + spellName(N.Text) + " is not defined",
+           suggest(N.Text, llvm::to_vector(Values.keys())));
+    return makeValue({});
+  }
+
+  std::optional<Tensor> findTensor(StringRef Text,
+                                   Parser::Position Where) override {
+    Value V = Loaded.emplace_back(find({Text.str(), Where}));
+    return Tensor{static_cast<unsigned>(Loaded.size() - 1), V->element(),
+                  V->rank()};
+  }
+
+  void parseInputs(Graph &G) {
+    std::vector<sym::Symbol> Declared;
+    Symbols.Implicit = &Declared;
+    while (P.accept("input")) {
+      Name N = parseName();
+      P.expect(":");
+      define(N, G.Main.Params.emplace_back(
+                    makeValue(TensorType::parse(P, Symbols))));
+    }
+    Symbols.Implicit = nullptr;
+  }
+
+  void parseOutputs(Graph &G) {
+    do {
+      Name N = parseName();
+      G.Main.Results.push_back(find(N));
+      G.OutputNames.push_back(P.accept("as") ? P.name() : N.Text);
+    } while (P.accept(","));
+  }
+
+  bool atReal() {
+    Parser Ahead = P;
+    Ahead.accept("-");
+    return Ahead.at("inf") || Ahead.at("nan") ||
+           (Ahead.kind() == Parser::Kind::Number &&
+            Ahead.spelling().find_first_of(".eE") != StringRef::npos);
+  }
+
+  /// A tensor's name, `none`, or a literal: `2`, `0.5`, `0.5:f16` or `[N, 3]`.
+  Value parseOperand(Builder &B) {
+    if (P.accept("none"))
+      return nullptr;
+    if (P.at("[")) {
+      Shape Sizes = Symbols.parseList(P);
+      return ops::sizes(B, Sizes);
+    }
+    if (P.kind() != Parser::Kind::Number && !atReal() && !P.at("-") &&
+        !P.at("true") && !P.at("false"))
+      return find(parseName());
+    Parser::Position Where = P.position();
+    Scalar Literal = parseScalar(P, *this);
+    if (!Literal.is(Op::Const))
+      P.fail(Where, "an operand is a tensor or a number");
+    return makeConstant(Literal->Type, {}, Literal->Value);
+  }
+
+  Value parsePresentOperand(Builder &B) {
+    if (P.at("none"))
+      P.failExpecting("a tensor");
+    return parseOperand(B);
+  }
+
+  Attribute parseAttribute() {
+    if (P.at("[")) {
+      Parser Ahead = P;
+      bool IsReal = false;
+      for (; !P.atEnd() && !P.at("]"); P.advance())
+        IsReal |= atReal();
+      P = Ahead;
+      if (!IsReal)
+        return Symbols.parseList(P);
+      std::vector<double> Reals;
+      P.list("[", "]",
+             [&] { Reals.push_back(parseNumber(P, DType::F32).Real); });
+      return Reals;
+    }
+    if (atReal())
+      return parseNumber(P, DType::F32).Real;
+    if (P.kind() == Parser::Kind::Number || P.at("-"))
+      return P.integer();
+    return P.name();
+  }
+
+  /// Skips to the origins, as a node needs them before its trailer has meaning.
+  Location peekLocation(const Location &Default) {
+    Parser Ahead = P;
+    auto SkipGroup = [&] {
+      int Depth = 0;
+      do {
+        Depth +=
+            static_cast<int>(Ahead.at("(")) - static_cast<int>(Ahead.at(")"));
+        Ahead.advance();
+      } while (Depth > 0 && !Ahead.atEnd());
+    };
+    if (Ahead.accept("defines"))
+      SkipGroup();
+    if (Ahead.accept("->"))
+      SkipGroup();
+    Location Loc = Default;
+    Loc.parseOrigins(Ahead);
+    return Loc;
+  }
+
+  /// Names for the sizes that a node defines, and its results' types.
+  void parseTrailer(ArrayRef<Value> Results) {
+    ArrayRef<sym::Symbol> Fresh;
+    if (!Results.empty() && Results[0]->Producer)
+      Fresh = Results[0]->Producer->Defines;
+    std::vector<std::string> Names;
+    if (P.accept("defines"))
+      P.list("(", ")", [&] { Names.push_back(P.name()); });
+    for (auto [Text, Symbol] : llvm::zip(Names, Fresh)) {
+      Symbol.rename(Text);
+      Symbols.declare(Symbol);
+    }
+    // Fixing an input's shape can leave fewer sizes to be found at run time.
+    bool Comparable = Names.size() <= Fresh.size();
+    std::vector<sym::Symbol> Ignored;
+    Symbols.Implicit = Comparable ? nullptr : &Ignored;
+    if (P.accept("->"))
+      P.list("(", ")", [&] {
+        Parser::Position Where = P.position();
+        TensorType Stated = TensorType::parse(P, Symbols);
+        if (Results.empty())
+          P.fail(Where, "there are more types than results");
+        else if (Value Result = Results.consume_front();
+                 Comparable && !couldBe(Stated, Result->Type))
+          P.fail(Where, text("the result is {0}, not {1}", Result->Type.str(),
+                             Stated.str()));
+      });
+    Symbols.Implicit = nullptr;
+  }
+
+  /// A later release may simplify a dimension further, so only a certain
+  /// difference counts.
+  static bool couldBe(const TensorType &A, const TensorType &B) {
+    return A.Element == B.Element &&
+           llvm::equal(A.Dims, B.Dims, [](const auto &X, const auto &Y) {
+             return !equal(index(X), index(Y)).isConstant(0);
+           });
+  }
+
+  std::vector<Value> finish(Expected<std::vector<Value>> Results) {
+    if (!Results) {
+      P.fail(Results.takeError());
+      return {};
+    }
+    parseTrailer(*Results);
+    return *Results;
+  }
+
+  std::vector<Value> parseOperator(Builder &B, size_t Count) {
+    std::string Operator = P.word();
+    std::vector<Value> Inputs;
+    Attributes Attrs;
+    P.list("(", ")", [&] { Inputs.push_back(parseOperand(B)); });
+    if (P.at("{"))
+      P.list("{", "}", [&] {
+        Parser::Position Where = P.position();
+        std::string Key = P.word();
+        P.expect("=");
+        if (!Attrs.emplace(Key, parseAttribute()).second)
+          P.fail(Where, "'" + Key + "' is given twice");
+      });
+    if (P.failed())
+      return {};
+    B.Loc = peekLocation(B.Loc);
+    return finish(ops::addOperator(B, Operator, Inputs, Attrs, Count));
+  }
+
+  Value parseConstant() {
+    Parser::Position Where = P.position();
+    TensorType Type = TensorType::parse(P, Symbols);
+    if (!Type.isStatic())
+      P.fail(Where, "a constant's shape must be static");
+    ConstantRef Data = Constants.parse(P, Type.Element, Type.count().offset());
+    return Data ? makeConstant(Type, Data) : makeValue(Type);
+  }
+
+  Value parseCompute(Builder &B) {
+    TensorType Type{parseDType(P)};
+    std::vector<sym::Symbol> Axes;
+    P.list("[", "]", [&] { Axes.push_back(Symbols.parseAxis(P)); });
+    Type.Dims = sym::extentsOf(Axes);
+    Type.parsePlacement(P);
+    P.expect("{");
+    Scalar Body = parseScalar(P, *this);
+    P.expect("}");
+    Symbols.release(Axes);
+    B.Loc = peekLocation(B.Loc);
+    return P.failed() ? makeValue(Type)
+                      : B.addCompute(Type, std::move(Axes), Body, Loaded);
+  }
+
+  void parseHostExpression(Builder &B, NodeKind Kind) {
+    Node N{.Kind = Kind};
+    if (Kind == NodeKind::Size) {
+      N.Defines = {Symbols.parseNewSymbol(P)};
+      Symbols.release(N.Defines);
+      P.expect("=");
+    }
+    Scalar Body = parseScalar(P, *this);
+    if (!P.failed())
+      N.setBody(Body, Loaded);
+    P.expect("else");
+    N.Message = P.string();
+    for (const sym::Symbol &S : N.Defines)
+      Symbols.declare(S);
+    B.add(std::move(N));
+  }
+
+  void parseRegion(Region &R) {
+    Parser::Nesting Level(P);
+    Builder B(R);
+    P.expect("{");
+    while (!P.atEnd() && !P.at("yield"))
+      parseStatement(B);
+    P.expect("yield");
+    P.list("(", ")", [&] { R.Results.push_back(parsePresentOperand(B)); });
+    P.expect("}");
+    for (const Value &Param : R.Params)
+      Values.erase(Param->Name);
+    for (const auto &N : R.Nodes) {
+      Symbols.release(N->Defines);
+      for (const Value &Output : N->Outputs)
+        Values.erase(Output->Name);
+    }
+  }
+
+  std::vector<Value> parseIf(Builder &B) {
+    Value Condition = parsePresentOperand(B);
+    Region Then;
+    Region Else;
+    parseRegion(Then);
+    P.expect("else");
+    parseRegion(Else);
+    if (P.failed())
+      return {};
+    B.Loc = peekLocation(B.Loc);
+    return finish(B.branch(Condition, std::move(Then), std::move(Else)));
+  }
+
+  std::vector<Value> parseLoop(Builder &B) {
+    Region Body;
+    std::vector<Name> Names{parseName()};
+    Body.Params.push_back(makeValue({DType::I64}));
+    P.expect("<");
+    std::vector<Value> Operands{parsePresentOperand(B)};
+    Operands.push_back(P.accept("while")
+                           ? parsePresentOperand(B)
+                           : makeConstant(DType::Bool, {}, Number{.Int = 1}));
+    std::vector<sym::Symbol> Growing;
+    if (P.accept("defines"))
+      P.list("(", ")", [&] { Growing.push_back(Symbols.parseNewSymbol(P)); });
+    P.expect("carry");
+    P.list("(", ")", [&] {
+      Names.push_back(parseName());
+      P.expect(":");
+      Body.Params.push_back(makeValue(TensorType::parse(P, Symbols)));
+      P.expect("=");
+      Operands.push_back(parsePresentOperand(B));
+    });
+    for (auto [N, Param] : llvm::zip(Names, Body.Params))
+      define(N, Param);
+    parseRegion(Body);
+    if (P.failed())
+      return {};
+    B.Loc = peekLocation(B.Loc);
+    return finish(B.loop(Operands, std::move(Body), Growing));
+  }
+
+  void parseStatement(Builder &B) {
+    Loaded.clear();
+    B.Loc = {P.place(P.position()), {}};
+    if (P.at("check") || P.at("size")) {
+      parseHostExpression(B, P.word() == "check" ? NodeKind::Check
+                                                 : NodeKind::Size);
+      return;
+    }
+    if (P.at("input"))
+      P.fail(P.position(), "inputs come before everything else");
+    std::vector<Name> Names;
+    do
+      Names.push_back(parseName());
+    while (P.accept(","));
+    P.expect("=");
+    B.Loc = {P.place(P.position()), {{Names[0].Text, P.spelling().str()}}};
+    std::vector<Value> Results;
+    if (P.accept("constant"))
+      Results = {parseConstant()};
+    else if (P.accept("compute"))
+      Results = {parseCompute(B)};
+    else if (P.accept("if"))
+      Results = parseIf(B);
+    else if (P.accept("loop"))
+      Results = parseLoop(B);
+    else
+      Results = parseOperator(B, Names.size());
+    B.Loc.parseOrigins(P);
+    if (Results.size() != Names.size())
+      P.fail(Names[0].Where,
+             text("there are {0} for {1}", plural(Names.size(), "name"),
+                  plural(Results.size(), "result")));
+    for (auto [N, Result] : llvm::zip(Names, Results))
+      define(N, Result);
+  }
+
+  Parser P;
+  ConstantParser Constants;
+  llvm::StringMap<Value> Values;
+  std::vector<Value> Loaded;
+};
+
+} // namespace
+
+Expected<Graph> parseGraph(StringRef Text, StringRef Path,
+                           const ShapeOverrides &Overrides) {
+  Expected<Graph> G = GraphParser(Text, Path).parse(Overrides);
+  if (!G)
+    return withPlace(G.takeError(), displayName(Path));
+  return G;
+}
+
+} // namespace tensorc

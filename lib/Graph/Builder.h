@@ -1,0 +1,61 @@
+// Adds primitive nodes to a region. Operators are defined in these terms.
+#pragma once
+
+#include "Graph/Graph.h"
+
+namespace tensorc::graph {
+
+using Indices = ArrayRef<sym::Expr>;
+using ElementFn = function_ref<Scalar(Indices)>;
+
+class Builder {
+public:
+  explicit Builder(Region &Into, Location Loc = {})
+      : Loc(std::move(Loc)), Into(Into) {}
+
+  /// An element of \p V, for use in the next nodes' expressions.
+  Scalar raw(const Value &V, Indices At, const Scalar &Mask = {},
+             ArrayRef<Scalar> Lookups = {});
+  /// The same, with f16 and bf16 widened for arithmetic.
+  Scalar read(const Value &V, Indices At, const Scalar &Mask = {});
+  /// Reads \p V as if it were broadcast to the shape that \p At indexes.
+  Scalar readBroadcast(const Value &V, Indices At);
+
+  /// A tensor whose elements are those of \p Element, cast to \p Type.
+  Value compute(DType Type, ArrayRef<sym::Expr> Dims, ElementFn Element);
+  /// A copy of \p V whose axes lie in memory as \p Order says.
+  Value copy(const Value &V, ArrayRef<unsigned> Order = {});
+  static Scalar reduce(Op Combine, ArrayRef<sym::Expr> Extents, ElementFn Term);
+  static Scalar sum(ArrayRef<sym::Expr> Extents, ElementFn Term) {
+    return reduce(Op::Add, Extents, Term);
+  }
+
+  /// An error now if \p Condition is known to fail, else a run-time check if it
+  /// is not known to hold.
+  Error require(const Scalar &Condition, const Twine &Otherwise);
+  /// Requires the two to be equal, and returns the simpler.
+  Expected<sym::Expr> unify(const sym::Expr &A, const sym::Expr &B,
+                            const Twine &Otherwise);
+  /// \p Count as a dimension: a fresh symbol if it depends on data.
+  Expected<sym::Expr> size(const Scalar &Count);
+
+  Expected<std::vector<Value>> branch(const Value &Condition, Region Then,
+                                      Region Else);
+  /// \p Growing are the symbols in the shapes of the body's parameters.
+  Expected<std::vector<Value>> loop(std::vector<Value> Operands, Region Body,
+                                    std::vector<sym::Symbol> Growing);
+
+  /// Adds a node that is complete but for its location, unless it has one.
+  Node &add(Node N);
+  /// Adds a Compute whose slots index \p Tensors.
+  Value addCompute(TensorType Type, std::vector<sym::Symbol> Axes,
+                   const Scalar &Body, ArrayRef<Value> Tensors);
+
+  Location Loc;
+
+private:
+  Region &Into;
+  std::vector<Value> Loaded;
+};
+
+} // namespace tensorc::graph

@@ -1,0 +1,124 @@
+// The graph IR: tensors as immutable values, and the nodes that compute them.
+#pragma once
+
+#include "Support/Location.h"
+#include "Target/Settings.h"
+#include "Tensor/ConstantText.h"
+#include "Tensor/TensorType.h"
+
+#include <map>
+#include <variant>
+
+namespace tensorc::graph {
+
+struct Node;
+
+struct Tensor {
+  std::string Name{};
+  TensorType Type{};
+  /// A constant has no producer, and any region may use it.
+  ConstantRef Data{};
+  Node *Producer = nullptr;
+  /// For a small tensor that follows from constants and shapes alone, its
+  /// elements in row-major order. This is how shape arithmetic dissolves.
+  std::optional<std::vector<Scalar>> Elements{};
+
+  [[nodiscard]] DType element() const { return Type.Element; }
+  [[nodiscard]] const Shape &shape() const { return Type.Dims; }
+  [[nodiscard]] size_t rank() const { return Type.rank(); }
+};
+using Value = std::shared_ptr<Tensor>;
+
+/// Tensors with more elements than this are not tracked element by element.
+constexpr int64_t MaxTrackedElements = 32;
+
+Value makeValue(TensorType Type, std::string Name = "");
+Value makeConstant(TensorType Type, ConstantRef Data, std::string Name = "");
+Value makeConstant(DType Element, const Shape &Dims, ArrayRef<Number> Values);
+
+using Attribute = std::variant<int64_t, double, std::string,
+                               std::vector<sym::Expr>, std::vector<double>>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+/// Nodes in the order in which they run. They may use the values and the sizes
+/// of the regions around them.
+struct Region {
+  std::vector<Value> Params;
+  std::vector<std::unique_ptr<Node>> Nodes;
+  std::vector<Value> Results;
+};
+
+enum class NodeKind : uint8_t {
+  /// A named operator. Regions[0] is its definition in the other kinds, which
+  /// is never printed and which the `expand` pass puts in its place. An input
+  /// that is left out is null.
+  Operator,
+  /// Outputs[0][Axes] = Body, where load slot n is Inputs[n].
+  Compute,
+  /// Fails the call with Message unless Body holds.
+  Check,
+  /// Defines[0] = Body: a size that depends on data. The call fails with
+  /// Message if it is negative or absurdly large.
+  Size,
+  /// The results of Regions[0] if Inputs[0] holds, else those of Regions[1].
+  /// Defines has the dimensions that depend on the branch.
+  If,
+  /// Inputs are a trip count, a condition and the carried values. The body's
+  /// parameters are the iteration and the carried values, and its results the
+  /// next condition and the next values. Defines has the carried dimensions
+  /// that change between iterations.
+  Loop,
+};
+
+struct Node {
+  NodeKind Kind = NodeKind::Compute;
+  Location Loc{};
+  std::vector<Value> Inputs{};
+  std::vector<Value> Outputs{};
+  std::vector<sym::Symbol> Defines{};
+  std::vector<Region> Regions{};
+
+  std::string Name{};
+  Attributes Attrs{};
+
+  std::vector<sym::Symbol> Axes{};
+  Scalar Body{};
+  std::string Message{};
+
+  [[nodiscard]] bool is(StringRef Operator) const {
+    return Kind == NodeKind::Operator && Name == Operator;
+  }
+  /// Sets Body and Inputs from an expression whose slots index \p Tensors.
+  void setBody(const Scalar &Expression, ArrayRef<Value> Tensors);
+  /// Body with one index in each load, as the inputs lie in memory.
+  [[nodiscard]] Scalar flatBody() const;
+  /// Whether it must stay even if nothing uses its outputs.
+  [[nodiscard]] bool hasEffects() const;
+};
+
+struct Graph {
+  Settings Options;
+  Region Main; ///< Its parameters are the model's inputs.
+  std::vector<std::string> OutputNames;
+
+  [[nodiscard]] std::vector<Port> inputs() const;
+  [[nodiscard]] std::vector<Port> outputs() const;
+};
+
+/// Visits every node outside operators' definitions, inner regions first.
+void walk(const Region &R, function_ref<void(Node &)> Visit);
+/// Visits \p R and the regions of its control flow, inner ones first.
+void walkRegions(Region &R, function_ref<void(Region &)> Visit);
+
+/// How many operands and results refer to each value.
+DenseMap<const Tensor *, unsigned> countUses(const Region &R);
+
+void print(const Graph &G, ConstantPrinter &Constants, raw_ostream &OS);
+/// Prints with large constants left out.
+void dump(const Graph &G, raw_ostream &OS);
+/// The text of an attribute's value.
+std::string toText(const Attribute &A, sym::Printer &Symbols);
+
+Error verify(const Graph &G);
+
+} // namespace tensorc::graph

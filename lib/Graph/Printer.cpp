@@ -1,0 +1,202 @@
+#include "Graph/Graph.h"
+#include "Scalar/Text.h"
+
+namespace tensorc::graph {
+
+std::string toText(const Attribute &A, sym::Printer &Symbols) {
+  auto Real = [](double V) { return numberToText(DType::F32, {.Real = V}); };
+  if (const auto *Int = std::get_if<int64_t>(&A))
+    return std::to_string(*Int);
+  if (const auto *Float = std::get_if<double>(&A))
+    return Real(*Float);
+  if (const auto *String = std::get_if<std::string>(&A))
+    return quote(*String);
+  if (const auto *Ints = std::get_if<Shape>(&A))
+    return Symbols.str(*Ints);
+  return "[" +
+         llvm::join(llvm::map_to_vector(std::get<std::vector<double>>(A), Real),
+                    ", ") +
+         "]";
+}
+
+namespace {
+
+class GraphPrinter {
+public:
+  GraphPrinter(ConstantPrinter &Constants, raw_ostream &OS)
+      : Constants(Constants), OS(OS) {}
+
+  void print(const Graph &G) {
+    G.Options.print(OS);
+    OS << '\n';
+    for (const Value &Input : G.Main.Params)
+      OS << "input " << ref(Input) << ": " << Input->Type.str(Symbols) << '\n';
+    printNodes(G.Main);
+    for (auto [Name, Result] : llvm::zip(G.OutputNames, G.Main.Results)) {
+      OS << "output " << ref(Result);
+      if (spellName(Name) != nameOf(Result))
+        OS << " as " << quote(Name);
+      OS << '\n';
+    }
+  }
+
+private:
+  const std::string &nameOf(const Value &V) {
+    auto [It, IsNew] = Names.try_emplace(V.get());
+    if (IsNew)
+      It->second = spellName(Taken.claim(V->Name.empty() ? "t" : V->Name));
+    return It->second;
+  }
+  std::string ref(const Value &V) { return V ? "%" + nameOf(V) : "none"; }
+
+  void printRefs(ArrayRef<Value> Values) {
+    llvm::interleaveComma(Values, OS, [&](const Value &V) { OS << ref(V); });
+  }
+
+  /// Each constant is printed before its first use, and stays in scope.
+  void printConstants(ArrayRef<Value> Values) {
+    for (const Value &V : Values) {
+      if (!V || !V->Data || Names.contains(V.get()))
+        continue;
+      OS.indent(Depth) << ref(V) << " = constant " << V->Type.str(Symbols)
+                       << ' ';
+      Constants.print(V->Data, OS);
+      OS << '\n';
+    }
+  }
+
+  void printNodes(const Region &R) {
+    for (const auto &N : R.Nodes)
+      printNode(*N);
+    printConstants(R.Results);
+  }
+
+  void printRegion(const Region &R) {
+    OS << " {\n";
+    Depth += 2;
+    printNodes(R);
+    OS.indent(Depth) << "yield (";
+    printRefs(R.Results);
+    Depth -= 2;
+    OS << ")\n";
+    OS.indent(Depth) << '}';
+  }
+
+  void printDefines(const Node &N) {
+    if (N.Defines.empty())
+      return;
+    OS << " defines(";
+    llvm::interleaveComma(N.Defines, OS,
+                          [&](const sym::Symbol &S) { OS << Symbols.name(S); });
+    OS << ')';
+  }
+
+  void printTypes(const Node &N) {
+    OS << " -> (";
+    llvm::interleaveComma(N.Outputs, OS,
+                          [&](const Value &V) { OS << V->Type.str(Symbols); });
+    OS << ')';
+  }
+
+  std::string body(const Node &N) {
+    std::vector<std::string> Tensors;
+    for (const Value &Input : N.Inputs)
+      Tensors.push_back(nameOf(Input));
+    return toText(N.Body, Symbols, {Tensors});
+  }
+
+  void printOperator(const Node &N) {
+    OS << N.Name << '(';
+    printRefs(N.Inputs);
+    OS << ')';
+    if (!N.Attrs.empty()) {
+      OS << " {";
+      llvm::interleaveComma(N.Attrs, OS, [&](const auto &Entry) {
+        OS << Entry.first << " = " << toText(Entry.second, Symbols);
+      });
+      OS << '}';
+    }
+    printDefines(N);
+    printTypes(N);
+  }
+
+  void printCompute(const Node &N) {
+    const TensorType &Type = N.Outputs[0]->Type;
+    OS << "compute " << tensorc::nameOf(Type.Element) << '['
+       << Symbols.axes(N.Axes) << ']' << Type.placementText() << " {\n";
+    OS.indent(Depth + 2) << body(N) << '\n';
+    OS.indent(Depth) << '}';
+    Symbols.release(N.Axes);
+  }
+
+  void printLoop(const Node &N) {
+    const Region &Body = N.Regions[0];
+    OS << "loop " << ref(Body.Params[0]) << " < " << ref(N.Inputs[0])
+       << " while " << ref(N.Inputs[1]);
+    printDefines(N);
+    OS << " carry(";
+    llvm::interleaveComma(llvm::seq(N.Outputs.size()), OS, [&](size_t I) {
+      const Value &Carried = Body.Params[I + 1];
+      OS << ref(Carried) << ": " << Carried->Type.str(Symbols) << " = "
+         << ref(N.Inputs[I + 2]);
+    });
+    OS << ')';
+    printRegion(Body);
+  }
+
+  void printNode(const Node &N) {
+    printConstants(N.Inputs);
+    OS.indent(Depth);
+    printRefs(N.Outputs);
+    OS << (N.Outputs.empty() ? "" : " = ");
+    switch (N.Kind) {
+    case NodeKind::Operator:
+      printOperator(N);
+      break;
+    case NodeKind::Compute:
+      printCompute(N);
+      break;
+    case NodeKind::Check:
+      OS << "check " << body(N) << " else " << quote(N.Message);
+      break;
+    case NodeKind::Size:
+      OS << "size " << Symbols.name(N.Defines[0]) << " = " << body(N)
+         << " else " << quote(N.Message);
+      break;
+    case NodeKind::If:
+      OS << "if " << ref(N.Inputs[0]);
+      printRegion(N.Regions[0]);
+      OS << " else";
+      printRegion(N.Regions[1]);
+      printDefines(N);
+      printTypes(N);
+      break;
+    case NodeKind::Loop:
+      printLoop(N);
+      break;
+    }
+    if (!N.Outputs.empty())
+      N.Loc.print(OS);
+    OS << '\n';
+  }
+
+  ConstantPrinter &Constants;
+  raw_ostream &OS;
+  sym::Printer Symbols;
+  NameSet Taken;
+  std::map<const Tensor *, std::string> Names;
+  unsigned Depth = 0;
+};
+
+} // namespace
+
+void print(const Graph &G, ConstantPrinter &Constants, raw_ostream &OS) {
+  GraphPrinter(Constants, OS).print(G);
+}
+
+void dump(const Graph &G, raw_ostream &OS) {
+  ConstantPrinter Constants(ConstantPrinter::Large::Elided);
+  print(G, Constants, OS);
+}
+
+} // namespace tensorc::graph

@@ -1,0 +1,145 @@
+// The loop IR: kernels as statements over flat buffers, and the host program
+// that calls them.
+#pragma once
+
+#include "Support/Location.h"
+#include "Target/Settings.h"
+#include "Tensor/ConstantText.h"
+#include "Tensor/TensorType.h"
+
+namespace tensorc::loop {
+
+enum class Role : uint8_t {
+  // A kernel's parameters. A buffer that is written overlaps no other.
+  In,
+  Out,
+  // The host program's.
+  Input,
+  Output,
+  Constant,
+  Temporary,
+};
+
+struct Buffer {
+  std::string Name;
+  Role Kind = Role::In;
+  /// Only inputs and outputs have more than one axis; every load has one index.
+  TensorType Type{};
+  std::string PortName{}; ///< What users call an input or output.
+  ConstantRef Data{};
+  /// A temporary's place: bytes into the arena or, if its size depends on data,
+  /// one of the session's pooled blocks.
+  std::optional<sym::Expr> ArenaOffset{};
+  std::optional<unsigned> PoolSlot{};
+
+  [[nodiscard]] bool isWritable() const {
+    return Kind == Role::Out || Kind == Role::Output || Kind == Role::Temporary;
+  }
+};
+
+/// A register. It starts at zero in each iteration of a parallel loop.
+struct Variable {
+  std::string Name;
+  DType Type;
+  unsigned Lanes;
+};
+
+enum class LoopKind : uint8_t {
+  Serial,
+  Unrolled, ///< Has a constant extent.
+  Parallel, ///< Only outermost in a kernel. Iterations are independent.
+};
+
+enum class StmtKind : uint8_t {
+  For,      ///< Runs Body for each value of Symbol, up to its extent.
+  If,       ///< Runs Body if Value holds, and otherwise Else.
+  While,    ///< Runs Body as long as Value holds.
+  Assign,   ///< Stores Value where Target, a load or a variable, would read.
+  Prefetch, ///< Starts to bring Target, which may be out of bounds, into cache.
+  // The rest belong to the host program.
+  Call,     ///< Calls kernel number Callee on Buffers and Sizes.
+  Check,    ///< Fails with Message unless Value holds.
+  SetSize,  ///< Symbol = Value. Fails with Message if that is not a size.
+  Allocate, ///< Gives Buffers[0] memory for its size, which depends on data.
+};
+
+struct Stmt {
+  StmtKind Kind;
+  LoopKind Loop = LoopKind::Serial;
+  sym::Symbol Symbol{};
+  Scalar Target{};
+  Scalar Value{};
+  std::vector<Stmt> Body{};
+  std::vector<Stmt> Else{};
+  std::string Message{};
+
+  unsigned Callee = 0;
+  std::vector<unsigned> Buffers{};
+  std::vector<sym::Expr> Sizes{};
+  sym::Expr Flops{}; ///< Of the source nodes, for profiles.
+  Location Loc{};
+};
+using Block = std::vector<Stmt>;
+
+struct Function {
+  std::string Name{};
+  /// A kernel's size parameters, or the model's dynamic dimensions.
+  std::vector<sym::Symbol> Sizes{};
+  /// The host program's sizes that depend on data.
+  std::vector<sym::Symbol> DataSizes{};
+  std::vector<Buffer> Buffers{};
+  std::vector<Variable> Variables{};
+  Block Body{};
+
+  unsigned addBuffer(Buffer B);
+  /// A load of element \p Index of buffer number \p Slot.
+  [[nodiscard]] Scalar at(unsigned Slot, const sym::Expr &Index) const;
+  [[nodiscard]] bool dependsOnData(const TensorType &Type) const;
+  /// The numbers of the buffers with that role.
+  [[nodiscard]] std::vector<unsigned> slotsOf(Role Kind) const;
+};
+
+struct Module {
+  Settings Options;
+  std::vector<Function> Kernels;
+  Function Main;
+  /// Checks on the dynamic dimensions, made before any size is trusted.
+  Block Requirements;
+  /// Set once memory is planned.
+  std::optional<sym::Expr> ArenaBytes;
+
+  [[nodiscard]] std::vector<Port> ports(Role Kind) const;
+};
+
+/// Visits each statement before those inside it.
+void walk(const Block &B, function_ref<void(const Stmt &)> Visit);
+void walk(Block &B, function_ref<void(Stmt &)> Visit);
+/// Visits the buffers that \p S itself mentions.
+void forEachBuffer(const Stmt &S, function_ref<void(unsigned)> Visit);
+
+/// The statements between which a buffer of the host program is in use.
+struct Lifetime {
+  int64_t First = std::numeric_limits<int64_t>::max();
+  int64_t Last = -1;
+  [[nodiscard]] bool isUsed() const { return Last >= 0; }
+  [[nodiscard]] bool overlaps(const Lifetime &Other) const {
+    return First <= Other.Last && Other.First <= Last;
+  }
+};
+std::vector<Lifetime> lifetimesOf(const Function &Main);
+
+/// Adds to \p M a kernel that stores \p Value, whose slots are buffers of the
+/// host program, in \p Result for each point of \p Axes in row-major order.
+/// Returns the call.
+Stmt addKernel(Module &M, StringRef Name, ArrayRef<sym::Symbol> Axes,
+               const Scalar &Value, unsigned Result);
+
+void print(const Module &M, ConstantPrinter &Constants, raw_ostream &OS);
+/// Prints with large constants left out.
+void dump(const Module &M, raw_ostream &OS);
+/// A kernel's text without its name: equal for kernels that are the same.
+std::string anonymousText(const Function &Kernel);
+Expected<Module> parseModule(StringRef Text, StringRef Path);
+Error verify(const Module &M);
+
+} // namespace tensorc::loop

@@ -1,0 +1,216 @@
+// Reads loop IR text. docs/ir.md has the grammar.
+#include "Loop/Loop.h"
+#include "Loop/Spelling.h"
+#include "Scalar/Text.h"
+
+namespace tensorc::loop {
+namespace {
+
+class FunctionParser : ScalarScope {
+public:
+  FunctionParser(Parser &P, Module &M, Function &F,
+                 const llvm::StringMap<unsigned> &Kernels)
+      : P(P), M(M), F(F), Kernels(Kernels) {}
+
+  void parse() {
+    P.list("(", ")", [&] { F.Sizes.push_back(Symbols.parseNewSymbol(P)); });
+    P.expect("{");
+    while (parseDeclaration()) {
+    }
+    F.Body = parseStatements();
+  }
+
+private:
+  /// The position in \p Keywords of the next token, which is then consumed.
+  template <typename Enum>
+  std::optional<Enum> acceptOneOf(ArrayRef<StringRef> Keywords) {
+    for (auto [Number, Keyword] : llvm::enumerate(Keywords))
+      if (P.accept(Keyword))
+        return static_cast<Enum>(Number);
+    return std::nullopt;
+  }
+
+  std::string declare(StringRef Sigil, llvm::StringMap<unsigned> &Names) {
+    Parser::Position Where = P.position();
+    std::string Name = P.sigilName(Sigil);
+    if (!Names.try_emplace(Name, Names.size()).second)
+      P.fail(Where, Sigil + Name + " is already defined");
+    P.expect(":");
+    return Name;
+  }
+
+  sym::Expr parseInParentheses() {
+    P.expect("(");
+    sym::Expr Value = Symbols.parse(P);
+    P.expect(")");
+    return Value;
+  }
+
+  void parseBuffer(Role Kind) {
+    Buffer &B = F.Buffers.emplace_back(declare("%", Buffers), Kind);
+    B.Type = TensorType::parse(P, Symbols);
+    B.PortName = P.accept("as") ? P.name() : B.Name;
+    if (Kind == Role::Constant) {
+      P.expect("=");
+      B.Data = Constants.parse(P, B.Type.Element, B.Type.count().offset());
+    }
+    if (P.accept("at"))
+      B.ArenaOffset = parseInParentheses();
+    if (P.accept("pool"))
+      B.PoolSlot = parseInParentheses().offset();
+  }
+
+  bool parseDeclaration() {
+    if (std::optional<Role> Kind = acceptOneOf<Role>(RoleNames)) {
+      parseBuffer(*Kind);
+    } else if (P.accept("var")) {
+      F.Variables.push_back(
+          {declare("#", Variables), parseDType(P), parseLanes(P)});
+    } else if (P.accept("size")) {
+      F.DataSizes.push_back(Symbols.parseNewSymbol(P));
+    } else if (&F == &M.Main && P.accept("arena")) {
+      M.ArenaBytes = Symbols.parse(P);
+    } else if (&F == &M.Main && P.accept("require")) {
+      M.Requirements.push_back(parseFallible(StmtKind::Check));
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  std::optional<Tensor> findTensor(StringRef Name,
+                                   Parser::Position Where) override {
+    auto It = Buffers.find(Name);
+    if (It != Buffers.end())
+      return Tensor{It->second, F.Buffers[It->second].Type.Element, 1};
+    P.fail(Where, "%" + Name + " is not defined");
+    return std::nullopt;
+  }
+
+  Scalar findVariable(StringRef Name) override {
+    auto It = Variables.find(Name);
+    if (It == Variables.end())
+      return {};
+    const Variable &V = F.Variables[It->second];
+    return variable(It->second, V.Type, V.Lanes);
+  }
+
+  unsigned parseBufferName() {
+    Parser::Position Where = P.position();
+    std::optional<Tensor> Found = findTensor(P.sigilName("%"), Where);
+    return Found ? Found->Slot : 0;
+  }
+
+  Stmt parseFallible(StmtKind Kind) {
+    Stmt S{.Kind = Kind, .Value = parseScalar(P, *this)};
+    P.expect("else");
+    S.Message = P.string();
+    return S;
+  }
+
+  Stmt parseCall() {
+    Stmt S{StmtKind::Call};
+    Parser::Position Where = P.position();
+    std::string Name = P.sigilName("@");
+    if (!Kernels.contains(Name))
+      P.fail(Where, "there is no kernel @" + Name);
+    S.Callee = Kernels.lookup(Name);
+    if (P.at("["))
+      S.Sizes = Symbols.parseList(P);
+    P.list("(", ")", [&] { S.Buffers.push_back(parseBufferName()); });
+    if (P.accept("flops"))
+      S.Flops = parseInParentheses();
+    S.Loc.parseOrigins(P);
+    return S;
+  }
+
+  Block parseBlock() {
+    P.expect("{");
+    return parseStatements();
+  }
+
+  Stmt parseStatement() {
+    if (std::optional<LoopKind> Kind = acceptOneOf<LoopKind>(LoopNames)) {
+      Stmt S{StmtKind::For, *Kind, Symbols.parseAxis(P)};
+      S.Body = parseBlock();
+      Symbols.release(S.Symbol);
+      return S;
+    }
+    if (P.at("if") || P.at("while")) {
+      Stmt S{P.word() == "if" ? StmtKind::If : StmtKind::While};
+      S.Value = parseScalar(P, *this);
+      S.Body = parseBlock();
+      if (S.Kind == StmtKind::If && P.accept("else"))
+        S.Else = parseBlock();
+      return S;
+    }
+    if (P.accept("prefetch"))
+      return {.Kind = StmtKind::Prefetch, .Target = parseScalar(P, *this)};
+    if (P.accept("call"))
+      return parseCall();
+    if (P.accept("check"))
+      return parseFallible(StmtKind::Check);
+    if (P.accept("allocate"))
+      return {.Kind = StmtKind::Allocate, .Buffers = {parseBufferName()}};
+    if (P.accept("set")) {
+      sym::Symbol Size = Symbols.parse(P).asSymbol();
+      P.expect("=");
+      Stmt S = parseFallible(StmtKind::SetSize);
+      S.Symbol = Size;
+      return S;
+    }
+    if (!P.at("%") && !P.at("#"))
+      P.failExpecting("a statement");
+    Stmt S{.Kind = StmtKind::Assign, .Target = parseScalar(P, *this)};
+    P.expect("=");
+    S.Value = parseScalar(P, *this);
+    return S;
+  }
+
+  Block parseStatements() {
+    Parser::Nesting Level(P);
+    Block B;
+    while (!P.atEnd() && !P.at("}")) {
+      Parser::Position Where = P.position();
+      B.push_back(parseStatement());
+      B.back().Loc.Place = P.place(Where);
+    }
+    P.expect("}");
+    return B;
+  }
+
+  Parser &P;
+  Module &M;
+  Function &F;
+  const llvm::StringMap<unsigned> &Kernels;
+  ConstantParser Constants;
+  llvm::StringMap<unsigned> Buffers;
+  llvm::StringMap<unsigned> Variables;
+};
+
+} // namespace
+
+Expected<Module> parseModule(StringRef Text, StringRef Path) {
+  Parser P(Text, displayName(Path));
+  Module M;
+  M.Options = Settings::parse(P);
+  M.Options.Reached = std::max(M.Options.Reached, Stage::Loops);
+  llvm::StringMap<unsigned> Kernels;
+  while (P.accept("kernel")) {
+    Parser::Position Where = P.position();
+    Function &Kernel = M.Kernels.emplace_back(P.sigilName("@"));
+    if (!Kernels.try_emplace(Kernel.Name, Kernels.size()).second)
+      P.fail(Where, "@" + Kernel.Name + " is already defined");
+    FunctionParser(P, M, Kernel, Kernels).parse();
+  }
+  if (!P.accept("main"))
+    P.failExpecting("'kernel' or 'main'");
+  FunctionParser(P, M, M.Main, Kernels).parse();
+  if (!P.atEnd())
+    P.failExpecting("the end of the file");
+  TC_CHECK(P.takeError());
+  TC_CHECK(withPlace(verify(M), displayName(Path)));
+  return M;
+}
+
+} // namespace tensorc::loop

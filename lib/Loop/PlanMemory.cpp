@@ -1,0 +1,124 @@
+// Temporaries of static size are packed at the arena's start, largest first,
+// each into the lowest gap that is free for its lifetime. Those whose size
+// follows from the dimensions share bins after them, and those whose size
+// depends on data share the session's pooled blocks.
+#include "Loop/Passes.h"
+
+namespace tensorc::loop {
+namespace {
+
+struct Item {
+  Buffer *Temporary;
+  Lifetime Life;
+  sym::Expr Bytes;
+};
+
+/// Finds the items that are alive at the same time as another.
+class Timeline {
+public:
+  void add(const Item &I) {
+    for (int64_t Step = I.Life.First / Span; Step <= I.Life.Last / Span; ++Step)
+      Buckets[Step].push_back(&I);
+  }
+
+  [[nodiscard]] std::vector<const Item *>
+  overlapping(const Lifetime &Life) const {
+    std::vector<const Item *> Found;
+    for (int64_t Step = Life.First / Span; Step <= Life.Last / Span; ++Step)
+      if (auto It = Buckets.find(Step); It != Buckets.end())
+        llvm::copy_if(It->second, std::back_inserter(Found),
+                      [&](const Item *I) { return I->Life.overlaps(Life); });
+    return Found;
+  }
+
+private:
+  static constexpr int64_t Span = 32;
+  DenseMap<int64_t, std::vector<const Item *>> Buckets;
+};
+
+int64_t offsetOf(const Item *I) {
+  return I->Temporary->ArenaOffset.value_or(0).offset();
+}
+
+int64_t packStatic(ArrayRef<Item> Items) {
+  Timeline Placed;
+  int64_t End = 0;
+  for (const Item &I : Items) {
+    std::vector<const Item *> Taken = Placed.overlapping(I.Life);
+    llvm::sort(Taken,
+               [](auto *A, auto *B) { return offsetOf(A) < offsetOf(B); });
+    int64_t Offset = 0;
+    for (const Item *Other : Taken)
+      if (offsetOf(Other) < Offset + I.Bytes.offset())
+        Offset = std::max(Offset, offsetOf(Other) + Other->Bytes.offset());
+    I.Temporary->ArenaOffset = Offset;
+    Placed.add(I);
+    End = std::max(End, Offset + I.Bytes.offset());
+  }
+  return End;
+}
+
+/// Groups items whose lifetimes do not overlap.
+std::vector<std::vector<const Item *>> fillBins(ArrayRef<Item> Items) {
+  Timeline Placed;
+  DenseMap<const Item *, size_t> BinOf;
+  std::vector<std::vector<const Item *>> Bins;
+  for (const Item &I : Items) {
+    std::vector<bool> Busy(Bins.size() + 1);
+    for (const Item *Other : Placed.overlapping(I.Life))
+      Busy[BinOf[Other]] = true;
+    size_t Bin = BinOf[&I] = llvm::find(Busy, false) - Busy.begin();
+    Bins.resize(std::max(Bins.size(), Bin + 1));
+    Bins[Bin].push_back(&I);
+    Placed.add(I);
+  }
+  return Bins;
+}
+
+sym::Expr largestOf(ArrayRef<const Item *> Bin) {
+  std::vector<sym::Expr> Sizes;
+  for (const Item *I : Bin)
+    if (llvm::none_of(Sizes, [&](const sym::Expr &Size) {
+          return sym::provablyAtMost(I->Bytes, Size);
+        }))
+      Sizes.push_back(I->Bytes);
+  sym::Expr Largest = Sizes[0];
+  for (const sym::Expr &Size : llvm::drop_begin(Sizes))
+    Largest = sym::max(Largest, Size);
+  return Largest;
+}
+
+} // namespace
+
+Error planMemory(Module &M) {
+  removeUnused(M);
+  std::vector<Lifetime> Lives = lifetimesOf(M.Main);
+  std::vector<Item> Static;
+  std::vector<Item> Dynamic;
+  std::vector<Item> Pooled;
+  for (unsigned Slot : M.Main.slotsOf(Role::Temporary)) {
+    Buffer &B = M.Main.Buffers[Slot];
+    std::vector<Item> &Sized = B.Type.isStatic() ? Static : Dynamic;
+    (M.Main.dependsOnData(B.Type) ? Pooled : Sized)
+        .push_back(
+            {&B, Lives[Slot], sym::alignTo(B.Type.bytes(), ArenaAlignment)});
+  }
+  for (std::vector<Item> *Items : {&Static, &Dynamic, &Pooled})
+    llvm::stable_sort(*Items, [](const Item &A, const Item &B) {
+      return sym::estimate(A.Bytes) > sym::estimate(B.Bytes);
+    });
+
+  sym::Expr End = packStatic(Static);
+  for (const auto &Bin : fillBins(Dynamic)) {
+    for (const Item *I : Bin)
+      I->Temporary->ArenaOffset = End;
+    End += largestOf(Bin);
+  }
+  for (auto [Number, Bin] : llvm::enumerate(fillBins(Pooled)))
+    for (const Item *I : Bin)
+      I->Temporary->PoolSlot = Number;
+  M.ArenaBytes = End;
+  return Error::success();
+}
+
+} // namespace tensorc::loop

@@ -1,0 +1,169 @@
+#include "Loop/Loop.h"
+#include "Loop/Spelling.h"
+#include "Scalar/Text.h"
+
+namespace tensorc::loop {
+
+template <typename Range>
+static std::vector<std::string> distinctNames(const Range &Items) {
+  NameSet Taken;
+  std::vector<std::string> Names;
+  for (const auto &Item : Items)
+    Names.push_back(spellName(Taken.claim(Item.Name)));
+  return Names;
+}
+
+namespace {
+
+class FunctionPrinter {
+public:
+  FunctionPrinter(const Function &F, raw_ostream &OS,
+                  ArrayRef<std::string> Kernels = {})
+      : F(F), OS(OS), Kernels(Kernels), Buffers(distinctNames(F.Buffers)),
+        Variables(distinctNames(F.Variables)) {}
+
+  void printHead(ConstantPrinter &Constants) {
+    OS << '(';
+    llvm::interleaveComma(F.Sizes, OS, [&](auto &S) { OS << Symbols.name(S); });
+    OS << ") {\n";
+    for (const sym::Symbol &S : F.DataSizes)
+      OS << "  size " << Symbols.name(S) << '\n';
+    for (auto [Name, B] : llvm::zip(Buffers, F.Buffers))
+      printBuffer(Name, B, Constants);
+    for (auto [Name, V] : llvm::zip(Variables, F.Variables))
+      OS << "  var #" << Name << ": " << laneTypeToText(V.Type, V.Lanes)
+         << '\n';
+  }
+
+  void printContract(const Module &M) {
+    if (M.ArenaBytes)
+      OS << "  arena " << Symbols.str(*M.ArenaBytes) << '\n';
+    for (const Stmt &S : M.Requirements)
+      OS << "  require " << str(S.Value) << " else " << quote(S.Message)
+         << '\n';
+  }
+
+  void printBody(const Block &B, unsigned Depth = 0) {
+    for (const Stmt &S : B) {
+      OS.indent(Depth + 2);
+      printStmt(S, Depth + 2);
+      OS << '\n';
+    }
+    OS.indent(Depth) << '}';
+  }
+
+private:
+  std::string str(const Scalar &S) {
+    return toText(S, Symbols, {Buffers, Variables});
+  }
+
+  void printBuffer(StringRef Name, const Buffer &B,
+                   ConstantPrinter &Constants) {
+    OS << "  " << RoleNames[static_cast<int>(B.Kind)] << " %" << Name << ": "
+       << B.Type.str(Symbols);
+    if ((B.Kind == Role::Input || B.Kind == Role::Output) &&
+        spellName(B.PortName) != Name)
+      OS << " as " << quote(B.PortName);
+    if (B.Data) {
+      OS << " = ";
+      Constants.print(B.Data, OS);
+    }
+    if (B.ArenaOffset)
+      OS << " at(" << Symbols.str(*B.ArenaOffset) << ')';
+    if (B.PoolSlot)
+      OS << " pool(" << *B.PoolSlot << ')';
+    OS << '\n';
+  }
+
+  void printCall(const Stmt &S) {
+    OS << "call @" << Kernels[S.Callee];
+    if (!S.Sizes.empty())
+      OS << Symbols.str(S.Sizes);
+    OS << '(';
+    llvm::interleaveComma(S.Buffers, OS,
+                          [&](unsigned Slot) { OS << '%' << Buffers[Slot]; });
+    OS << ')';
+    if (S.Flops != 0)
+      OS << " flops(" << Symbols.str(S.Flops) << ')';
+    S.Loc.print(OS);
+  }
+
+  void printStmt(const Stmt &S, unsigned Depth) {
+    switch (S.Kind) {
+    case StmtKind::For:
+      OS << LoopNames[static_cast<int>(S.Loop)] << ' ' << Symbols.axes(S.Symbol)
+         << " {\n";
+      printBody(S.Body, Depth);
+      Symbols.release(S.Symbol);
+      break;
+    case StmtKind::If:
+    case StmtKind::While:
+      OS << (S.Kind == StmtKind::If ? "if " : "while ") << str(S.Value)
+         << " {\n";
+      printBody(S.Body, Depth);
+      if (!S.Else.empty()) {
+        OS << " else {\n";
+        printBody(S.Else, Depth);
+      }
+      break;
+    case StmtKind::Assign:
+      OS << str(S.Target) << " = " << str(S.Value);
+      break;
+    case StmtKind::Prefetch:
+      OS << "prefetch " << str(S.Target);
+      break;
+    case StmtKind::Call:
+      printCall(S);
+      break;
+    case StmtKind::Check:
+      OS << "check " << str(S.Value) << " else " << quote(S.Message);
+      break;
+    case StmtKind::SetSize:
+      OS << "set " << Symbols.name(S.Symbol) << " = " << str(S.Value)
+         << " else " << quote(S.Message);
+      break;
+    case StmtKind::Allocate:
+      OS << "allocate %" << Buffers[S.Buffers[0]];
+      break;
+    }
+  }
+
+  const Function &F;
+  raw_ostream &OS;
+  ArrayRef<std::string> Kernels;
+  std::vector<std::string> Buffers;
+  std::vector<std::string> Variables;
+  sym::Printer Symbols;
+};
+
+} // namespace
+
+std::string anonymousText(const Function &Kernel) {
+  std::string Text;
+  llvm::raw_string_ostream OS(Text);
+  ConstantPrinter None(ConstantPrinter::Large::Elided);
+  FunctionPrinter Printer(Kernel, OS);
+  Printer.printHead(None);
+  Printer.printBody(Kernel.Body);
+  return Text;
+}
+
+void print(const Module &M, ConstantPrinter &Constants, raw_ostream &OS) {
+  M.Options.print(OS);
+  std::vector<std::string> Names = distinctNames(M.Kernels);
+  for (auto [Name, Kernel] : llvm::zip(Names, M.Kernels))
+    OS << "\nkernel @" << Name << anonymousText(Kernel) << '\n';
+  OS << "\nmain";
+  FunctionPrinter Printer(M.Main, OS, Names);
+  Printer.printHead(Constants);
+  Printer.printContract(M);
+  Printer.printBody(M.Main.Body);
+  OS << '\n';
+}
+
+void dump(const Module &M, raw_ostream &OS) {
+  ConstantPrinter Constants(ConstantPrinter::Large::Elided);
+  print(M, Constants, OS);
+}
+
+} // namespace tensorc::loop

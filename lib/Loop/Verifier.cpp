@@ -1,0 +1,224 @@
+#include "Loop/Loop.h"
+#include "Scalar/Rewrite.h"
+
+namespace tensorc::loop {
+namespace {
+
+/// Each check returns why something is invalid, or nothing.
+using Why = std::string;
+
+class FunctionVerifier {
+public:
+  FunctionVerifier(const Module &M, const Function &F)
+      : M(M), F(F), IsHost(&F == &M.Main),
+        IsScheduled(M.Options.Reached == Stage::OptLoops) {}
+
+  Error verify() {
+    for (const sym::Symbol &S : F.Sizes)
+      InScope.insert(S.key());
+    if (IsHost)
+      TC_CHECK(verifyContract());
+    for (const sym::Symbol &S : F.DataSizes)
+      InScope.insert(S.key());
+    if (!IsHost && !F.DataSizes.empty())
+      return fail({}, "only the host program can have sizes of its own");
+    for (const Buffer &B : F.Buffers)
+      if (Why Reason = checkBuffer(B); !Reason.empty())
+        return fail({}, "%" + B.Name + " " + Reason);
+    return verifyBlock(F.Body, /*Outermost=*/true);
+  }
+
+private:
+  Error fail(const Location &Loc, const Twine &Cause) {
+    return errorAt(Loc.Place,
+                   "in " + (IsHost ? "main" : "@" + F.Name) + ": " + Cause);
+  }
+
+  bool isInScope(const sym::Expr &E) {
+    bool All = true;
+    E.forEachSymbol(
+        [&](const sym::Symbol &S) { All &= InScope.contains(S.key()); });
+    return All;
+  }
+
+  Error verifyContract() {
+    TC_TRY(auto Dimensions, dimensionsOf(M.ports(Role::Input)));
+    if (Dimensions != F.Sizes)
+      return fail({}, "its sizes must be the inputs' dimensions, in order");
+    if (F.slotsOf(Role::Output).empty())
+      return fail({}, "there is no output");
+    if (M.ArenaBytes ? !isInScope(*M.ArenaBytes) : IsScheduled)
+      return fail({},
+                  "the arena needs a size that follows from the dimensions");
+    for (const Stmt &S : M.Requirements)
+      if (contains(S.Value, Op::Load) || contains(S.Value, Op::Variable))
+        return fail(S.Loc, "a requirement may only use the dimensions");
+    return verifyBlock(M.Requirements, false);
+  }
+
+  Why checkBuffer(const Buffer &B) {
+    if (IsHost != (B.Kind >= Role::Input))
+      return IsHost ? "is a kernel's parameter" : "belongs in the host program";
+    if (!isInScope(B.Type.count()) || !B.Type.Order.empty() ||
+        B.Type.Space != MemorySpace::Host)
+      return "must be row-major in host memory, with a size that is in scope";
+    if (B.Kind == Role::Constant && B.Type.count() != B.Data->count())
+      return "does not have the size of its data";
+    bool IsPlaced = B.ArenaOffset || B.PoolSlot;
+    if (B.Kind != Role::Temporary || !M.ArenaBytes)
+      return IsPlaced ? "cannot have a place in the arena or the pool" : "";
+    if (F.dependsOnData(B.Type))
+      return B.PoolSlot && *B.PoolSlot < F.Buffers.size() && !B.ArenaOffset
+                 ? ""
+                 : "needs a place in the pool";
+    if (!B.ArenaOffset || B.PoolSlot)
+      return "needs a place in the arena";
+    if (sym::provablyLess(*B.ArenaOffset, 0) ||
+        sym::provablyLess(*M.ArenaBytes, *B.ArenaOffset + B.Type.bytes()))
+      return "lies outside the arena";
+    return "";
+  }
+
+  Why checkNode(const ScalarNode &N, bool MayReduce) {
+    if (N.Kind == Op::Reduce && (!MayReduce || N.Lanes != 1))
+      return "a reduction can only be assigned, in a kernel that is not "
+             "scheduled yet";
+    if (N.Kind == Op::Checked && IsHost)
+      return "only a kernel can check an index";
+    if (N.Kind == Op::Variable &&
+        (N.Slot >= F.Variables.size() || F.Variables[N.Slot].Type != N.Type ||
+         F.Variables[N.Slot].Lanes != N.Lanes))
+      return "a variable is used with the wrong type";
+    if (N.Kind == Op::Load &&
+        (N.Slot >= F.Buffers.size() || N.Indices.size() != 1 ||
+         F.Buffers[N.Slot].Type.Element != N.Type))
+      return "a load does not fit its buffer";
+    return N.Kind >= Op::Select ? whyInvalid(N.Kind, N.Args) : "";
+  }
+
+  Why checkExpression(const Scalar &Root, bool MayReduce) {
+    Why Reason;
+    visit(Root, [&](const Scalar &S) {
+      if (Reason.empty())
+        Reason = checkNode(*S, MayReduce);
+    });
+    for (const sym::Symbol &S : freeSymbols(Root))
+      if (!InScope.contains(S.key()))
+        return "'" + S.name().str() + "' is not in scope";
+    return Reason;
+  }
+
+  Why checkAssign(const Stmt &S) {
+    if (!S.Target.is(Op::Load) && !S.Target.is(Op::Variable))
+      return "only an element or a variable can be assigned";
+    if (S.Target.is(Op::Load) && !F.Buffers[S.Target->Slot].isWritable())
+      return "%" + F.Buffers[S.Target->Slot].Name + " cannot be written";
+    if (S.Target->Type != S.Value->Type ||
+        (S.Value->Lanes != 1 && S.Value->Lanes != S.Target->Lanes))
+      return "the value does not have the type of what it is assigned to";
+    return "";
+  }
+
+  Why checkCall(const Stmt &S) {
+    const Function &Kernel = M.Kernels[S.Callee];
+    if (S.Buffers.size() != Kernel.Buffers.size() ||
+        S.Sizes.size() != Kernel.Sizes.size())
+      return text("@{0} takes {1} and {2}", Kernel.Name,
+                  plural(Kernel.Sizes.size(), "size"),
+                  plural(Kernel.Buffers.size(), "buffer"));
+    sym::Substitution Sizes;
+    for (auto [Parameter, Size] : llvm::zip(Kernel.Sizes, S.Sizes)) {
+      if (!isInScope(Size))
+        return "a size is not in scope";
+      Sizes[Parameter.key()] = Size;
+    }
+    for (auto [Parameter, Slot] : llvm::zip(Kernel.Buffers, S.Buffers)) {
+      const Buffer &B = F.Buffers[Slot];
+      if (B.Type.Element != Parameter.Type.Element ||
+          sym::provablyLess(B.Type.count(),
+                            sym::substitute(Parameter.Type.count(), Sizes)))
+        return text("%{0} is {1}, but @{2} wants {3}", B.Name, B.Type.str(),
+                    Kernel.Name, Parameter.Type.str());
+      if (Parameter.isWritable() &&
+          (!B.isWritable() || llvm::count(S.Buffers, Slot) != 1))
+        return "%" + B.Name +
+               " is written, so it must be writable and passed once";
+    }
+    return "";
+  }
+
+  Why checkStmt(const Stmt &S, bool Outermost) {
+    constexpr int64_t MaxUnrolled = 1024;
+    if (S.Kind >= StmtKind::Call && !IsHost)
+      return "this statement belongs in the host program";
+    bool MayReduce = S.Kind == StmtKind::Assign && !IsHost && !IsScheduled;
+    for (const Why &Reason : {checkExpression(S.Target, false),
+                              checkExpression(S.Value, MayReduce)})
+      if (!Reason.empty())
+        return Reason;
+    auto IsOne = [&](DType Type) {
+      return S.Value->Type == Type && S.Value->Lanes == 1;
+    };
+    switch (S.Kind) {
+    case StmtKind::For:
+      if (S.Loop == LoopKind::Parallel && (IsHost || !Outermost))
+        return "only a kernel's outermost loops can be parallel";
+      if (S.Loop == LoopKind::Unrolled &&
+          S.Symbol.extent().constant().value_or(MaxUnrolled + 1) > MaxUnrolled)
+        return text("an unrolled loop needs a constant extent up to {0}",
+                    MaxUnrolled);
+      return isInScope(S.Symbol.extent()) ? "" : "an extent is not in scope";
+    case StmtKind::If:
+    case StmtKind::While:
+    case StmtKind::Check:
+      return IsOne(DType::Bool) ? "" : "a condition must be one bool";
+    case StmtKind::Assign:
+      return checkAssign(S);
+    case StmtKind::Prefetch:
+      return S.Target.is(Op::Load) && S.Target->Lanes == 1
+                 ? ""
+                 : "only an element can be prefetched";
+    case StmtKind::Call:
+      return checkCall(S);
+    case StmtKind::SetSize:
+      return llvm::is_contained(F.DataSizes, S.Symbol) && IsOne(DType::I64)
+                 ? ""
+                 : "only a declared size can be set, and only to one i64";
+    case StmtKind::Allocate:
+      return F.dependsOnData(F.Buffers[S.Buffers[0]].Type)
+                 ? ""
+                 : "only a buffer whose size depends on data is allocated";
+    }
+    return "";
+  }
+
+  Error verifyBlock(const Block &B, bool Outermost) {
+    for (const Stmt &S : B) {
+      if (Why Reason = checkStmt(S, Outermost); !Reason.empty())
+        return fail(S.Loc, Reason);
+      if (S.Kind == StmtKind::For)
+        InScope.insert(S.Symbol.key());
+      TC_CHECK(verifyBlock(S.Body, false));
+      TC_CHECK(verifyBlock(S.Else, false));
+      if (S.Kind == StmtKind::For)
+        InScope.erase(S.Symbol.key());
+    }
+    return Error::success();
+  }
+
+  const Module &M;
+  const Function &F;
+  bool IsHost;
+  bool IsScheduled;
+  DenseSet<const sym::Atom *> InScope;
+};
+
+} // namespace
+
+Error verify(const Module &M) {
+  for (const Function &Kernel : M.Kernels)
+    TC_CHECK(FunctionVerifier(M, Kernel).verify());
+  return FunctionVerifier(M, M.Main).verify();
+}
+
+} // namespace tensorc::loop

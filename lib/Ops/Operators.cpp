@@ -1,0 +1,136 @@
+#include "Ops/Operators.h"
+
+#include "Ops/Definition.h"
+
+namespace tensorc::ops {
+using namespace graph;
+
+ArrayRef<Operator> allOperators() {
+  static const std::vector<Operator> Table = [] {
+    std::vector<Operator> All;
+    for (ArrayRef<Operator> Family :
+         {elementwiseOperators(), shapeOperators(), indexingOperators(),
+          reductionOperators(), matrixOperators(), windowOperators()})
+      llvm::append_range(All, Family);
+    llvm::sort(All, [](const Operator &A, const Operator &B) {
+      return A.Name < B.Name;
+    });
+    return All;
+  }();
+  return Table;
+}
+
+const Operator *findOperator(StringRef Name) {
+  const Operator *Found = llvm::partition_point(
+      allOperators(), [&](const Operator &O) { return O.Name < Name; });
+  return Found != allOperators().end() && Found->Name == Name ? Found : nullptr;
+}
+
+std::string suggestOperator(StringRef Name) {
+  std::vector<StringRef> Names;
+  for (const Operator &O : allOperators())
+    Names.push_back(O.Name);
+  return suggest(Name, Names);
+}
+
+static Error checkInputCount(const Location &Loc, const Operator &O,
+                             ArrayRef<Value> Inputs) {
+  if (Inputs.size() > O.MaxInputs)
+    return Loc.error(text("it takes at most {0}, but has {1}",
+                          plural(O.MaxInputs, "input"), Inputs.size()));
+  size_t Needed = O.MaxInputs == Operator::Many ? Inputs.size() : 0;
+  for (size_t I = 0; I < std::max<size_t>(Needed, O.RequiredInputs); ++I)
+    if (I >= Inputs.size() || !Inputs[I])
+      return Loc.error(text("input {0} is required, but missing", I));
+  return Error::success();
+}
+
+/// \p Result as a constant, if all its elements are.
+static Value asConstant(const Value &Result) {
+  if (!Result->Elements)
+    return nullptr;
+  std::vector<Number> Numbers;
+  for (const Scalar &Element : *Result->Elements) {
+    if (!Element.is(Op::Const))
+      return nullptr;
+    Numbers.push_back(Element->Value);
+  }
+  return makeConstant(Result->element(), Result->shape(), Numbers);
+}
+
+/// \p Result without the nodes that computed it, or null if it needs them.
+static Value dissolve(Builder &B, const Node &N, const Value &Result) {
+  if (Value Constant = asConstant(Result))
+    return Constant;
+  if (N.Name == "Sizes" || !Result->Elements || Result->element() != DType::I64)
+    return nullptr;
+  Shape Values;
+  for (const Scalar &Element : *Result->Elements) {
+    std::optional<sym::Expr> Known = Element.asIndex();
+    if (!Known)
+      return nullptr;
+    Values.push_back(*Known);
+  }
+  Attributes Attrs{{"values", Values}};
+  if (Result->rank() != 1)
+    Attrs["shape"] = Result->shape();
+  return llvm::cantFail(call(B, "Sizes", {}, Attrs));
+}
+
+static Error withOperandTypes(Error E, ArrayRef<Value> Inputs) {
+  constexpr size_t MaxListed = 6;
+  std::vector<std::string> Types;
+  for (const Value &Input : Inputs.take_front(MaxListed))
+    Types.push_back(Input ? Input->Type.str() : "none");
+  return amend(std::move(E), [&](Diagnostic &D) {
+    if (!Types.empty())
+      D.Notes.push_back("its inputs are " + llvm::join(Types, ", ") +
+                        (Inputs.size() > MaxListed ? ", ..." : ""));
+  });
+}
+
+Expected<std::vector<Value>> addOperator(Builder &B, StringRef Name,
+                                         std::vector<Value> Inputs,
+                                         Attributes Attrs, size_t OutputCount) {
+  const Operator *O = findOperator(Name);
+  if (!O)
+    return errorAt(B.Loc.Place, "unknown operator '" + Name + "'",
+                   suggestOperator(Name));
+  while (!Inputs.empty() && !Inputs.back())
+    Inputs.pop_back();
+  TC_CHECK(checkInputCount(B.Loc, *O, Inputs));
+
+  Node N{.Kind = NodeKind::Operator,
+         .Loc = B.Loc,
+         .Inputs = std::move(Inputs),
+         .Name = Name.str(),
+         .Attrs = std::move(Attrs)};
+  Region &Body = N.Regions.emplace_back();
+  Definition D(N, OutputCount);
+  if (Error E = D.finish(O->Define(D)))
+    return withOperandTypes(std::move(E), N.Inputs);
+
+  if (OutputCount == 1 && !N.hasEffects())
+    if (Value Known = dissolve(B, N, Body.Results[0]))
+      return std::vector{Known};
+  for (const auto &Inner : Body.Nodes)
+    llvm::append_range(N.Defines, Inner->Defines);
+  for (const Value &Result : Body.Results) {
+    N.Outputs.push_back(makeValue(Result->Type.rowMajor()));
+    N.Outputs.back()->Elements = Result->Elements;
+  }
+  return B.add(std::move(N)).Outputs;
+}
+
+Expected<Value> call(Builder &B, StringRef Name, std::vector<Value> Inputs,
+                     Attributes Attrs) {
+  TC_TRY(auto Results,
+         addOperator(B, Name, std::move(Inputs), std::move(Attrs), 1));
+  return Results[0];
+}
+
+Value sizes(Builder &B, ArrayRef<sym::Expr> Values) {
+  return llvm::cantFail(call(B, "Sizes", {}, {{"values", Values.vec()}}));
+}
+
+} // namespace tensorc::ops

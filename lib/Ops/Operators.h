@@ -1,0 +1,39 @@
+// The named operators. Their names, inputs and attributes are those of ONNX's
+// newest opset; the ONNX front end upgrades older forms.
+#pragma once
+
+#include "Graph/Builder.h"
+
+namespace tensorc::ops {
+
+class Definition;
+
+struct Operator {
+  static constexpr unsigned Many = ~0U;
+  StringRef Name;
+  unsigned RequiredInputs;
+  unsigned MaxInputs;
+  /// States the results in primitives. Shapes, constant folding and code for
+  /// every target all follow from it.
+  Error (*Define)(Definition &);
+};
+
+/// Sorted by name.
+ArrayRef<Operator> allOperators();
+const Operator *findOperator(StringRef Name);
+/// "did you mean ...?", or nothing.
+std::string suggestOperator(StringRef Name);
+
+/// Adds an operator to \p B's region and returns its results. If these are
+/// small and follow from constants and shapes, it adds no computation.
+Expected<std::vector<graph::Value>>
+addOperator(graph::Builder &B, StringRef Name, std::vector<graph::Value> Inputs,
+            graph::Attributes Attrs, size_t OutputCount);
+/// The same, for an operator with one result.
+Expected<graph::Value> call(graph::Builder &B, StringRef Name,
+                            std::vector<graph::Value> Inputs,
+                            graph::Attributes Attrs = {});
+/// A vector of i64 that holds \p Values.
+graph::Value sizes(graph::Builder &B, ArrayRef<sym::Expr> Values);
+
+} // namespace tensorc::ops

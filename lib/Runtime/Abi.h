@@ -1,0 +1,84 @@
+#ifndef TENSORC_ABI_VERSION
+#define TENSORC_ABI_VERSION 1
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* What every call returns. Later versions may add more. */
+enum {
+  TENSORC_OK = 0,
+  TENSORC_INVALID_ARGUMENT = 1,
+  TENSORC_OUT_OF_MEMORY = 2,
+  TENSORC_UNSUPPORTED_CPU = 3,
+  TENSORC_NO_DEVICE = 4,
+  TENSORC_DEVICE_ERROR = 5,
+  TENSORC_BAD_WEIGHTS = 6
+};
+
+/* One caller's state. It serves one call at a time, from any thread. */
+typedef struct tensorc_session tensorc_session;
+
+/* Zero means the default. */
+typedef struct tensorc_options {
+  /* Default: TENSORC_NUM_THREADS, else the CPUs that the process may use. */
+  int32_t threads;
+  int32_t device_index;
+  /* Separate weights: a file to map, or bytes that the caller keeps alive. */
+  const char *weights_path;
+  const void *weights_data;
+  size_t weights_size;
+  /* The caller's memory. With it, nothing is allocated. */
+  void *arena;
+  size_t arena_size;
+  /* A session of the same model whose weights to reuse. */
+  tensorc_session *share;
+  /* A chain of structs that each start with a tensorc_extension. */
+  const void *next;
+} tensorc_options;
+
+typedef struct tensorc_extension {
+  uint32_t tag;
+  const void *next;
+} tensorc_extension;
+
+enum { TENSORC_EXTENSION_PROFILE = 1 };
+
+/* Each call adds each kernel's time to nanoseconds[i], in the order of
+   "kernels" in the description. The array must outlive the session. */
+typedef struct tensorc_profile {
+  tensorc_extension header;
+  uint64_t *nanoseconds;
+  size_t count;
+} tensorc_profile;
+
+/* These three have the layout and the values of DLPack's DLTensor. */
+enum { TENSORC_DEVICE_CPU = 1 };
+typedef struct tensorc_device {
+  int32_t device_type;
+  int32_t device_id;
+} tensorc_device;
+
+enum {
+  TENSORC_TYPE_INT = 0,
+  TENSORC_TYPE_UINT = 1,
+  TENSORC_TYPE_FLOAT = 2,
+  TENSORC_TYPE_BFLOAT = 4,
+  TENSORC_TYPE_BOOL = 6
+};
+typedef struct tensorc_dtype {
+  uint8_t code;
+  uint8_t bits;
+  uint16_t lanes;
+} tensorc_dtype;
+
+typedef struct tensorc_tensor {
+  void *data;
+  tensorc_device device;
+  int32_t ndim;
+  tensorc_dtype dtype;
+  int64_t *shape;
+  int64_t *strides; /* In elements: NULL, or row-major. */
+  uint64_t byte_offset;
+} tensorc_tensor;
+
+#endif /* TENSORC_ABI_VERSION */

@@ -1,0 +1,146 @@
+// One call of the model, and what its program calls back.
+#include "Runtime/Session.h"
+
+int enter(tensorc_session *S) {
+  if (!S || S->Model != &TheModel)
+    return TENSORC_INVALID_ARGUMENT;
+  if (S->CreateStatus != TENSORC_OK)
+    return S->CreateStatus;
+  S->Error[0] = 0;
+  return S->Status = TENSORC_OK;
+}
+
+static int measure(tensorc_session *S, int64_t Port) {
+  const struct PortInfo *Info = &TheModel.Ports[Port];
+  int64_t Bytes = Info->TypeBits / 8;
+  for (int64_t Axis = 0; Axis < Info->Rank; ++Axis)
+    if (__builtin_mul_overflow(Bytes, S->Ports[Port].Shape[Axis], &Bytes) ||
+        Bytes > LargestSize)
+      return fail(S, TENSORC_OUT_OF_MEMORY, "'%s' would be too large",
+                  Info->Name);
+  S->Ports[Port].Bytes = (size_t)Bytes;
+  return TENSORC_OK;
+}
+
+int resolveShapes(tensorc_session *S, const int64_t *Dimensions) {
+  for (int64_t I = 0; I < TheModel.DimensionCount; ++I) {
+    S->Dimensions[I] = Dimensions[I];
+    if (Dimensions[I] < 0 || Dimensions[I] > LargestSize)
+      return fail(S, TENSORC_INVALID_ARGUMENT,
+                  "the dimension '%s' cannot be %d", TheModel.DimensionNames[I],
+                  Dimensions[I]);
+  }
+  const char *Misfit = TheModel.Shapes(S->Dimensions, S->Sizes);
+  if (Misfit) {
+    fail(S, TENSORC_INVALID_ARGUMENT, "%s", Misfit);
+    elaborateDimensions(S);
+    return S->Status;
+  }
+  for (int64_t I = 0; I < TheModel.InputCount + TheModel.OutputCount; ++I) {
+    S->Ports[I].Bytes = 0;
+    if (!TheModel.Ports[I].DependsOnData && measure(S, I))
+      return S->Status;
+  }
+  return TENSORC_OK;
+}
+
+void elaborateDimensions(tensorc_session *S) {
+  for (int64_t I = 0; I < TheModel.DimensionCount; ++I)
+    elaborate(S, I == 0 ? ", with %s = %d" : ", %s = %d",
+              TheModel.DimensionNames[I], S->Dimensions[I]);
+}
+
+static bool overlap(const void *A, size_t SizeA, const void *B, size_t SizeB) {
+  return SizeA != 0 && SizeB != 0 && (uintptr_t)A < (uintptr_t)B + SizeB &&
+         (uintptr_t)B < (uintptr_t)A + SizeA;
+}
+
+/// Whether writing output \p Port in place would destroy an input too early.
+static bool endangersInput(const tensorc_session *S, int64_t Port) {
+  const struct PortState *Output = &S->Ports[Port];
+  for (int64_t I = 0; I < TheModel.InputCount; ++I)
+    if (TheModel.Ports[I].Moment >= TheModel.Ports[Port].Moment &&
+        overlap(S->Buffers[I], S->Ports[I].Bytes, Output->Destination,
+                Output->Bytes))
+      return true;
+  return false;
+}
+
+static int placeOutput(tensorc_session *S, int64_t Port) {
+  struct PortState *Output = &S->Ports[Port];
+  for (int64_t I = TheModel.InputCount; Output->Destination && I < Port; ++I)
+    if (S->Ports[I].Destination &&
+        overlap(S->Ports[I].Destination, S->Ports[I].Bytes, Output->Destination,
+                Output->Bytes))
+      return fail(S, TENSORC_INVALID_ARGUMENT,
+                  "the outputs '%s' and '%s' overlap", TheModel.Ports[I].Name,
+                  TheModel.Ports[Port].Name);
+  S->Buffers[Port] =
+      Output->Destination && !endangersInput(S, Port)
+          ? Output->Destination
+          : acquire(S, &Output->Banks[S->Bank], Output->Bytes, true);
+  return S->Status;
+}
+
+int execute(tensorc_session *S) {
+  int64_t End = TheModel.InputCount + TheModel.OutputCount;
+  beginMemory(S);
+  for (int64_t I = TheModel.InputCount; I < End; ++I)
+    if (!TheModel.Ports[I].DependsOnData && placeOutput(S, I))
+      return S->Status;
+  char *Scratch =
+      acquire(S, &S->Scratch, (size_t)S->Sizes[TheModel.AxisCount], false);
+  if (!Scratch)
+    return S->Status;
+
+  S->KernelFailure = NULL;
+  if (S->Profile)
+    S->LastMark = nowInNanoseconds();
+  expectWork(S->Threads, true);
+  TheModel.Program(S, S->Dimensions, S->Buffers, Scratch, S->Weights);
+  expectWork(S->Threads, false);
+  if (S->KernelFailure)
+    fail(S, TENSORC_INVALID_ARGUMENT, "%s", S->KernelFailure);
+  if (S->Status != TENSORC_OK)
+    return S->Status;
+
+  for (int64_t I = TheModel.InputCount; I < End; ++I)
+    if (S->Ports[I].Destination && S->Ports[I].Destination != S->Buffers[I])
+      memcpy(S->Ports[I].Destination, S->Buffers[I], S->Ports[I].Bytes);
+  keepOutputs(S);
+  return TENSORC_OK;
+}
+
+/// Fails the call. Any of the session's threads may call it.
+void programFail(tensorc_session *S, const char *Message) {
+  S->KernelFailure = Message;
+}
+
+int programHasFailed(const tensorc_session *S) {
+  return S->KernelFailure != NULL;
+}
+
+/// Called after each kernel, with the number of the call.
+__attribute__((noinline)) void programMark(tensorc_session *S, int64_t Call) {
+  if (!S->Profile)
+    return;
+  uint64_t Now = nowInNanoseconds();
+  S->Profile[Call] += Now - S->LastMark;
+  S->LastMark = Now;
+}
+
+/// These two return null after setting the session's error.
+void *programAllocate(tensorc_session *S, int64_t Slot, int64_t Bytes) {
+  return acquire(S, &S->Pool[Slot], (size_t)Bytes, false);
+}
+
+void *programAllocateOutput(tensorc_session *S, int64_t Port,
+                            const int64_t *Shape) {
+  struct PortState *Output = &S->Ports[Port];
+  for (int64_t Axis = 0; Axis < TheModel.Ports[Port].Rank; ++Axis)
+    Output->Shape[Axis] = Shape[Axis];
+  if (measure(S, Port))
+    return NULL;
+  return S->Buffers[Port] =
+             acquire(S, &Output->Banks[S->Bank], Output->Bytes, true);
+}

@@ -1,0 +1,77 @@
+// What the compiler tells the runtime about a model. Both include this file.
+// Every field is a pointer or an int64_t, in the order in which
+// CodeGen/Descriptor.cpp writes them.
+#pragma once
+
+#include "Runtime/Abi.h"
+
+enum {
+  MemoryAlignment = 64,
+  SessionHeaderBytes = 768,
+  WeightsHeaderBytes = 64,
+  WordsPerPort = 10,
+};
+
+/// No dimension, and no tensor's size in bytes, is larger.
+static const int64_t LargestSize = (int64_t)1 << 46;
+
+struct PortInfo {
+  const char *Name;
+  const char *TypeText; ///< As in f32[N,3].
+  int64_t TypeCode;
+  int64_t TypeBits;
+  int64_t Rank;
+  /// For each axis of an input, the dynamic dimension first seen there, or -1.
+  const int64_t *Binds;
+  int64_t DependsOnData;
+  /// When the program last reads an input, or first writes an output. An output
+  /// may take an input's buffer without a copy if it is written later.
+  int64_t Moment;
+};
+
+/// A bit of CPUID, and the register state that the system must save for it.
+struct CpuFeature {
+  const char *Name;
+  int64_t Leaf;
+  int64_t Subleaf;
+  int64_t Register; ///< 0 to 3 for eax to edx.
+  int64_t Bit;
+  int64_t SavedState;
+};
+
+struct Model {
+  const char *Description;
+  int64_t InputCount;
+  int64_t OutputCount;
+  const struct PortInfo *Ports; ///< The inputs, then the outputs.
+  int64_t DimensionCount;
+  const char *const *DimensionNames;
+  int64_t AxisCount; ///< Of all ports together.
+  int64_t PoolSlots;
+  int64_t KernelCalls;
+  int64_t FeatureCount;
+  const struct CpuFeature *Features;
+  /// Null if the weights are in a file, which then starts with WeightsHeader.
+  const char *Weights;
+  const char *WeightsHeader;
+  int64_t WeightsBytes;
+  /// The session and every tensor of static size.
+  int64_t ArenaBytes;
+  int64_t IsStatic;
+  /// Writes every port's shape, with -1 for sizes that depend on data, and then
+  /// the bytes of scratch memory. Returns why the dimensions do not fit, or
+  /// null.
+  const char *(*Shapes)(const int64_t *Dimensions, int64_t *Sizes);
+  /// Reports failure to the session.
+  void (*Program)(tensorc_session *, const int64_t *Dimensions,
+                  void *const *Ports, char *Scratch, const char *Weights);
+};
+
+/// The bytes of a session with its arrays, on any ABI.
+static inline int64_t sessionBytes(int64_t Ports, int64_t Dimensions,
+                                   int64_t Axes, int64_t PoolSlots) {
+  int64_t Words =
+      (WordsPerPort * Ports) + Dimensions + (3 * Axes) + (2 * PoolSlots) + 4;
+  int64_t Bytes = SessionHeaderBytes + (8 * Words);
+  return (Bytes + MemoryAlignment - 1) / MemoryAlignment * MemoryAlignment;
+}

@@ -1,0 +1,132 @@
+// Creating and destroying sessions. The compiler exports each function named
+// entry* under the module's name.
+#include "Runtime/Session.h"
+
+static int64_t portCount(void) {
+  return TheModel.InputCount + TheModel.OutputCount;
+}
+
+static size_t headerBytes(void) {
+  return (size_t)sessionBytes(portCount(), TheModel.DimensionCount,
+                              TheModel.AxisCount, TheModel.PoolSlots);
+}
+
+static void *carve(char **Cursor, int64_t Count, size_t Size) {
+  void *Array = *Cursor;
+  *Cursor += ((size_t)Count * Size + 7) & ~(size_t)7;
+  return Array;
+}
+
+static void layOutArrays(tensorc_session *S) {
+  _Static_assert(sizeof(struct PortState) + sizeof(void *) <=
+                     WordsPerPort * sizeof(int64_t),
+                 "");
+  char *Cursor = (char *)S + SessionHeaderBytes;
+  memset(Cursor, 0, headerBytes() - SessionHeaderBytes);
+  S->Dimensions = carve(&Cursor, TheModel.DimensionCount, sizeof(int64_t));
+  S->Sizes = carve(&Cursor, TheModel.AxisCount + 1, sizeof(int64_t));
+  S->Buffers = (void **)carve(&Cursor, portCount(), sizeof(void *));
+  S->Ports = carve(&Cursor, portCount(), sizeof(struct PortState));
+  S->Pool = carve(&Cursor, TheModel.PoolSlots, sizeof(struct Block));
+  int64_t *Shape = S->Sizes;
+  for (int64_t I = 0; I < portCount(); ++I) {
+    int64_t Rank = TheModel.Ports[I].Rank;
+    S->Ports[I].Shape = Shape;
+    Shape += Rank;
+    for (int Bank = 0; Bank < 2; ++Bank)
+      S->Ports[I].BankShapes[Bank] = carve(&Cursor, Rank, sizeof(int64_t));
+  }
+}
+
+static int readExtensions(tensorc_session *S, const tensorc_extension *Next) {
+  for (; Next; Next = Next->next) {
+    if (Next->tag != TENSORC_EXTENSION_PROFILE)
+      return fail(S, TENSORC_INVALID_ARGUMENT,
+                  "this artifact does not know the option with tag %d",
+                  (int64_t)Next->tag);
+    const tensorc_profile *Profile = (const tensorc_profile *)Next;
+    if (Profile->count < (size_t)TheModel.KernelCalls)
+      return fail(S, TENSORC_INVALID_ARGUMENT,
+                  "a profile needs room for %d kernels", TheModel.KernelCalls);
+    S->Profile = Profile->nanoseconds;
+  }
+  return TENSORC_OK;
+}
+
+/// \p Size is the memory from \p S on, of which the model needs \p Needed.
+static int initialize(tensorc_session *S, const tensorc_options *Options,
+                      size_t Size, size_t Needed) {
+  if (Size < Needed && Options->arena)
+    return fail(S, TENSORC_OUT_OF_MEMORY,
+                "the arena has %d bytes, but must have %d and be aligned to %d",
+                (int64_t)Options->arena_size, (int64_t)Needed,
+                (int64_t)MemoryAlignment);
+  if (Size < Needed)
+    return fail(S, TENSORC_OUT_OF_MEMORY, "cannot allocate %d bytes",
+                (int64_t)Needed);
+  if (Options->threads < 0)
+    return fail(S, TENSORC_INVALID_ARGUMENT,
+                "the number of threads is negative");
+  if (checkCpu(S) || readExtensions(S, Options->next) ||
+      openWeights(S, Options))
+    return S->Status;
+  layOutArrays(S);
+  if (Options->arena || TheModel.IsStatic)
+    S->Arena =
+        (struct Span){(char *)S + headerBytes(),
+                      (char *)S + (Size & ~(size_t)(MemoryAlignment - 1))};
+  S->Threads = startThreads(Options->threads);
+  return TENSORC_OK;
+}
+
+int entryCreate(const tensorc_options *Options, tensorc_session **Session) {
+  static const tensorc_options Defaults;
+  if (!Session)
+    return TENSORC_INVALID_ARGUMENT;
+  if (!Options)
+    Options = &Defaults;
+  *Session = NULL;
+  size_t Needed = Options->arena || TheModel.IsStatic
+                      ? (size_t)TheModel.ArenaBytes
+                      : headerBytes();
+  char *Memory = Options->arena;
+  size_t Size = Options->arena_size;
+  if (!Memory)
+    Memory = malloc(Size = Needed + MemoryAlignment);
+  // A session without its tensors can still say what went wrong.
+  if (!Memory)
+    Memory = malloc(Size = sizeof **Session + MemoryAlignment);
+  if (!Memory)
+    return TENSORC_OUT_OF_MEMORY;
+  size_t Skipped = (size_t)(alignPointer(Memory) - Memory);
+  if (Size < Skipped + sizeof **Session)
+    return TENSORC_OUT_OF_MEMORY;
+  if (!Options->arena)
+    adviseHugePages(Memory, Size);
+
+  tensorc_session *S = *Session = (tensorc_session *)(Memory + Skipped);
+  memset(S, 0, sizeof *S);
+  S->Model = &TheModel;
+  S->WeightsFile = -1;
+  S->Allocation = Options->arena ? NULL : Memory;
+  return S->CreateStatus = initialize(S, Options, Size - Skipped, Needed);
+}
+
+void entryDestroy(tensorc_session *S) {
+  if (!S || S->Model != &TheModel)
+    return;
+  stopThreads(S->Threads);
+  closeWeights(S);
+  releaseMemory(S);
+  if (S->Allocation)
+    free(S->Allocation);
+}
+
+const char *entryError(const tensorc_session *S) {
+  if (!S)
+    return "there is no session: there may have been no memory for one";
+  return S->Model == &TheModel ? S->Error
+                               : "the session belongs to another model";
+}
+
+const char *entryDescribe(void) { return TheModel.Description; }

@@ -1,0 +1,120 @@
+// The runtime that is linked into every artifact. All its state is here.
+#pragma once
+
+#include "Runtime/Libc.h"
+#include "Runtime/Model.h"
+
+#include <stdbool.h>
+
+/// Defined by the compiler.
+extern const struct Model TheModel;
+
+/// Memory that is kept from call to call, and grows to its high-water mark.
+struct Block {
+  char *Data;
+  size_t Size;
+};
+
+struct Span {
+  char *Begin;
+  char *End;
+};
+
+struct PortState {
+  int64_t *Shape;
+  size_t Bytes;
+  /// For an output: the caller's buffer, or null if the session provides one.
+  void *Destination;
+  /// The session's own outputs alternate between two banks, so that one call's
+  /// results can be the next one's inputs.
+  struct Block Banks[2];
+  int64_t *BankShapes[2];
+};
+
+struct tensorc_session {
+  const struct Model
+      *Model; ///< First, in every version: it tells models apart.
+  int CreateStatus;
+  int Status; ///< Of the call in progress.
+  const char *_Atomic KernelFailure;
+  struct ThreadPool *Threads;
+
+  const char *Weights;
+  char *WeightsMapping;
+  int WeightsFile;
+
+  void *Allocation; ///< What to free, unless the arena is the caller's.
+  /// If it is not empty, all memory comes from Arena. Calls take turns at its
+  /// two ends, and leave Kept, the last call's outputs, alone.
+  struct Span Arena;
+  struct Span Free;
+  struct Span Kept;
+  struct Span Outputs;
+  struct Allocation *Allocations;
+  unsigned Bank;
+
+  int64_t *Dimensions;
+  int64_t *Sizes; ///< As Model::Shapes writes them.
+  void **Buffers;
+  struct PortState *Ports;
+  struct Block Scratch;
+  struct Block *Pool;
+
+  uint64_t *Profile;
+  uint64_t LastMark;
+
+  size_t ErrorLength;
+  char Error[512];
+};
+_Static_assert(sizeof(struct tensorc_session) <= SessionHeaderBytes, "");
+
+// Errors.c
+
+/// Sets the session's error and returns \p Status. In \p Format, %s takes a
+/// string, %d an int64_t, and %t a tensor whose type and shape are written.
+int fail(tensorc_session *S, int Status, const char *Format, ...);
+/// Adds to the error.
+void elaborate(tensorc_session *S, const char *Format, ...);
+
+// Memory.c
+
+void beginMemory(tensorc_session *S);
+/// At least \p Bytes for \p B. On failure null, with the session's error set.
+char *acquire(tensorc_session *S, struct Block *B, size_t Bytes, bool IsOutput);
+/// Keeps this call's outputs valid until the next call has returned.
+void keepOutputs(tensorc_session *S);
+bool ownsMemory(const tensorc_session *S, const void *Address);
+void releaseMemory(tensorc_session *S);
+/// Large pages spare the TLB, and spread tensors evenly over the cache.
+void adviseHugePages(char *Data, size_t Bytes);
+static inline char *alignPointer(void *Address) {
+  return (char *)Address + (-(uintptr_t)Address % MemoryAlignment);
+}
+static inline size_t alignUp(size_t Value) {
+  return (Value + MemoryAlignment - 1) & ~(size_t)(MemoryAlignment - 1);
+}
+
+// Weights.c
+
+int openWeights(tensorc_session *S, const tensorc_options *Options);
+void closeWeights(tensorc_session *S);
+
+// Call.c
+
+/// Whether \p S can serve a call. Clears its error if so.
+int enter(tensorc_session *S);
+/// Checks \p Dimensions, and works out every port's shape and size.
+int resolveShapes(tensorc_session *S, const int64_t *Dimensions);
+/// Adds the dimensions' values to the error.
+void elaborateDimensions(tensorc_session *S);
+/// Runs the model on the inputs' Buffers and the outputs' Destinations.
+int execute(tensorc_session *S);
+
+// The back end's part.
+
+int checkCpu(tensorc_session *S);
+/// Null if \p Count, or the default for zero, is one thread.
+struct ThreadPool *startThreads(int32_t Count);
+void stopThreads(struct ThreadPool *Pool);
+/// Says whether more parallel loops are about to follow.
+void expectWork(struct ThreadPool *Pool, bool Expected);

@@ -1,0 +1,25 @@
+// What each operation means, on numbers known at compile time.
+#pragma once
+
+#include "Scalar/Scalar.h"
+
+namespace tensorc {
+
+inline bool isComparison(Op Kind) { return Kind >= Op::Eq && Kind <= Op::Le; }
+
+/// Applies a lanewise operation to columns of operands of type \p Type.
+void evaluate(Op Kind, DType Type, ArrayRef<const Number *> Operands,
+              MutableArrayRef<Number> Results);
+
+/// Op::Cast.
+Number convert(DType From, DType To, Number Value);
+double toDouble(DType Type, Number Value);
+
+/// Converts between numbers and elements in memory, which may be unaligned.
+Number decode(DType Type, const char *Element);
+void encode(DType Type, ArrayRef<Number> Values, char *Elements);
+/// Reads the elements of \p Base at \p Offsets.
+void gather(DType Type, const char *Base, ArrayRef<Number> Offsets,
+            MutableArrayRef<Number> Results);
+
+} // namespace tensorc

@@ -1,0 +1,200 @@
+// The expressions of both IRs: what a kernel computes for one element, or for
+// one vector of elements.
+//
+// An expression is an immutable DAG. A node that is shared is computed once.
+// Every operand is evaluated, both arms of a select too, so a load that might
+// fall outside its tensor carries a mask.
+#pragma once
+
+#include "Scalar/DType.h"
+#include "Sym/Expr.h"
+
+namespace tensorc {
+
+enum class Op : uint8_t {
+  Const,    ///< Value.
+  Index,    ///< Indices[0], as an i64.
+  Iota,     ///< The vector 0, 1, 2...
+  Variable, ///< The loop IR's variable number Slot.
+  /// Tensor number Slot at Indices, or zero where the mask, Args[0], is false.
+  /// Args[1 + n] is added to Indices[n]. Either may be null. A vector load
+  /// reads consecutive elements, unless what is added is itself a vector.
+  Load,
+  /// Args[1] if it lies in [0, Args[2]). Otherwise zero, and the call fails
+  /// with Message unless the mask, Args[0], is false.
+  Checked,
+  Reduce,     ///< Combines Args[0] over all of Axes, in any order.
+  Horizontal, ///< Combines the lanes of Args[0].
+  /// Floats become integers by truncating and saturating, with NaN as zero.
+  /// Integers wrap. Anything but zero is true.
+  Cast,
+  Bitcast,
+  Select,
+
+  // Integer arithmetic wraps. Floating point follows IEEE 754.
+  Neg,
+  Abs,
+  Not,
+  Sqrt,
+  Floor,
+  Ceil,
+  Round, ///< To nearest, ties to even.
+  Exp,
+  Log,
+  Tanh,
+  Erf,
+  Sin,
+  Cos,
+  Add,
+  Sub,
+  Mul,
+  Div,      ///< Truncates integers. An integer divided by zero is zero.
+  Rem,      ///< Has the sign of the dividend.
+  FloorDiv, ///< Integers only.
+  Mod,      ///< Integers only. Has the sign of the divisor.
+  Min,      ///< NaN if either operand is.
+  Max,      ///< NaN if either operand is.
+  Pow,
+  And,
+  Or,
+  Xor,
+  Shl, ///< By the count modulo the width.
+  Shr, ///< Arithmetic for signed types.
+  Eq,
+  Ne,
+  Lt,
+  Le,
+  Fma, ///< a * b + c, with one rounding or two.
+};
+
+/// A value of some DType: Real for the floating types, else Int.
+union Number {
+  double Real;
+  int64_t Int = 0;
+};
+
+/// A vector's lanes are a power of two, up to this.
+constexpr unsigned MaxLanes = 64;
+
+struct ScalarNode;
+
+class Scalar {
+public:
+  Scalar() = default;
+  explicit Scalar(ScalarNode Node);
+
+  const ScalarNode *operator->() const { return Node.get(); }
+  const ScalarNode &operator*() const { return *Node; }
+  [[nodiscard]] const ScalarNode *get() const { return Node.get(); }
+  explicit operator bool() const { return Node != nullptr; }
+  /// Identity, not structure.
+  bool operator==(const Scalar &) const = default;
+
+  [[nodiscard]] bool is(Op Kind) const;
+  /// Whether this is a constant equal to \p Value.
+  [[nodiscard]] bool isConstant(double Value) const;
+  /// The symbolic value of an index or of an integer constant.
+  [[nodiscard]] std::optional<sym::Expr> asIndex() const;
+
+private:
+  std::shared_ptr<const ScalarNode> Node;
+};
+
+struct ScalarNode {
+  Op Kind = Op::Const;
+  DType Type = DType::F32;
+  Op Combine = Op::Add;
+  /// An operand with one lane is broadcast to its user's lanes.
+  unsigned Lanes = 1;
+  unsigned Slot = 0;
+  unsigned Depth = 1;
+  Number Value{};
+  SmallVector<Scalar, 3> Args{};
+  SmallVector<sym::Expr, 1> Indices{};
+  std::vector<sym::Symbol> Axes{};
+  std::string Message{};
+
+  /// For Load and Checked.
+  [[nodiscard]] const Scalar &mask() const { return Args[0]; }
+  /// For Load: what is added to the index on \p Axis, or null.
+  [[nodiscard]] const Scalar &lookup(size_t Axis) const {
+    return Args[1 + Axis];
+  }
+  [[nodiscard]] bool hasLookup() const;
+};
+
+/// The operations from Select on, which work lane by lane on their operands.
+struct OpInfo {
+  enum Accepts : uint8_t { Floats = 1, Integers = 2, Bools = 4 };
+  Op Kind;
+  StringRef Name;
+  unsigned Arity;
+  unsigned Types;
+};
+/// The OpInfo::Accepts flag that \p Type falls under.
+unsigned classOf(DType Type);
+ArrayRef<OpInfo> lanewiseOps();
+const OpInfo &infoOf(Op Kind);
+/// Why \p Kind cannot be applied to \p Args, or nothing if it can.
+std::string whyInvalid(Op Kind, ArrayRef<Scalar> Args);
+
+// The factories below fold constants and apply identities that hold for every
+// value, NaN and infinities included.
+
+Scalar constant(DType Type, Number Value);
+/// \p Value converted to \p Type.
+Scalar constant(DType Type, double Value);
+Scalar boolean(bool Value);
+Scalar index(const sym::Expr &Value);
+Scalar iota(DType Type, unsigned Lanes);
+Scalar variable(unsigned Slot, DType Type, unsigned Lanes);
+Scalar load(unsigned Slot, DType Type, ArrayRef<sym::Expr> Indices,
+            const Scalar &Mask = {}, ArrayRef<Scalar> Lookups = {},
+            unsigned Lanes = 1);
+Scalar checked(const Scalar &Value, const Scalar &Limit, StringRef Message,
+               const Scalar &Mask = {});
+Scalar reduce(Op Combine, ArrayRef<sym::Symbol> Axes, const Scalar &Body);
+Scalar horizontal(Op Combine, const Scalar &Vector);
+/// The value that \p Combine leaves others unchanged with.
+Scalar identityOf(Op Combine, DType Type);
+Scalar cast(DType Type, const Scalar &Value);
+Scalar bitcast(DType Type, const Scalar &Value);
+Scalar apply(Op Kind, ArrayRef<Scalar> Args);
+/// Builds a node like \p Model, through its factory.
+Scalar rebuild(const ScalarNode &Model);
+
+inline Scalar select(const Scalar &If, const Scalar &Then, const Scalar &Else) {
+  return apply(Op::Select, {If, Then, Else});
+}
+/// Either may be null, which stands for true.
+Scalar both(const Scalar &A, const Scalar &B);
+/// 0 <= Index < Extent
+Scalar inRange(const sym::Expr &Index, const sym::Expr &Extent);
+/// The element of \p Choices that \p Position selects.
+Scalar choose(const sym::Expr &Position, ArrayRef<Scalar> Choices);
+
+#define TC_SCALAR_OPERATOR(Name, Kind)                                         \
+  inline Scalar Name(const Scalar &A, const Scalar &B) {                       \
+    return apply(Op::Kind, {A, B});                                            \
+  }                                                                            \
+  inline Scalar Name(const Scalar &A, double B) {                              \
+    return apply(Op::Kind, {A, constant(A->Type, B)});                         \
+  }                                                                            \
+  inline Scalar Name(double A, const Scalar &B) {                              \
+    return apply(Op::Kind, {constant(B->Type, A), B});                         \
+  }
+TC_SCALAR_OPERATOR(operator+, Add)
+TC_SCALAR_OPERATOR(operator-, Sub)
+TC_SCALAR_OPERATOR(operator*, Mul)
+TC_SCALAR_OPERATOR(operator/, Div)
+TC_SCALAR_OPERATOR(minimum, Min)
+TC_SCALAR_OPERATOR(maximum, Max)
+TC_SCALAR_OPERATOR(equal, Eq)
+TC_SCALAR_OPERATOR(notEqual, Ne)
+TC_SCALAR_OPERATOR(less, Lt)
+TC_SCALAR_OPERATOR(lessEqual, Le)
+#undef TC_SCALAR_OPERATOR
+
+inline Scalar operator-(const Scalar &A) { return apply(Op::Neg, A); }
+
+} // namespace tensorc

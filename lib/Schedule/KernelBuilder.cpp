@@ -1,0 +1,213 @@
+#include "Schedule/KernelBuilder.h"
+
+namespace tensorc::loop {
+
+KernelBuilder::KernelBuilder(Module &M, Stmt Call)
+    : M(M), Call(std::move(Call)), Kernel(M.Kernels[this->Call.Callee]) {
+  Kernel.Body.clear();
+}
+
+bool KernelBuilder::isConstant(const Scalar &Value) const {
+  return !contains(Value, Op::Checked) &&
+         llvm::all_of(freeSymbols(Value),
+                      [](const sym::Symbol &S) {
+                        return S.hasExtent() && S.extent().isConstant();
+                      }) &&
+         llvm::all_of(collect(Value, Op::Load), [&](const Scalar &Load) {
+           return M.Main.Buffers[Call.Buffers[Load->Slot]].Data != nullptr;
+         });
+}
+
+unsigned KernelBuilder::prepare(StringRef Name, ArrayRef<sym::Symbol> Axes,
+                                const Scalar &Value) {
+  TensorType Type{Value->Type, {sym::product(sym::extentsOf(Axes))}};
+  Buffer Prepared{Name.str(), Role::Temporary, Type};
+  if (Type.isStatic() && isConstant(Value)) {
+    std::vector<unsigned> Used;
+    Recipe How{Axes, renumberSlots(Value, Used), {}};
+    for (unsigned Slot : Used)
+      How.Operands.push_back(M.Main.Buffers[Call.Buffers[Slot]].Data);
+    Prepared.Kind = Role::Constant;
+    Prepared.Data = llvm::cantFail(Constant::fromRecipe(std::move(How)));
+    Call.Buffers.push_back(M.Main.addBuffer(std::move(Prepared)));
+    return Kernel.addBuffer({Name.str(), Role::In, Type});
+  }
+
+  // The host program has its own sizes and buffers.
+  sym::Substitution Outside;
+  for (auto [Parameter, Size] : llvm::zip(Kernel.Sizes, Call.Sizes))
+    Outside[Parameter.key()] = Size;
+  std::vector<sym::Symbol> HostAxes;
+  for (const sym::Symbol &Axis : Axes)
+    Outside[Axis.key()] = HostAxes.emplace_back(
+        Axis.name(), sym::substitute(Axis.extent(), Outside));
+  Scalar HostValue =
+      mapLoads(substitute(Value, Outside), [&](const ScalarNode &Load) {
+        return withSlot(Load, Call.Buffers[Load.Slot]);
+      });
+  Prepared.Type.Dims = {sym::product(sym::extentsOf(HostAxes))};
+  unsigned Slot = Call.Buffers.emplace_back(M.Main.addBuffer(Prepared));
+  if (M.Main.dependsOnData(Prepared.Type))
+    Preparations.push_back({.Kind = StmtKind::Allocate, .Buffers = {Slot}});
+  Preparations.push_back(addKernel(M, Name, HostAxes, HostValue, Slot));
+  Preparations.back().Loc = Call.Loc;
+  return Kernel.addBuffer({Name.str(), Role::In, Type});
+}
+
+Block KernelBuilder::nested(function_ref<void()> Body) {
+  Block Inner;
+  Block *Outer = std::exchange(Current, &Inner);
+  if (Body)
+    Body();
+  Current = Outer;
+  return Inner;
+}
+
+void KernelBuilder::loop(StringRef Name, const sym::Expr &Extent, LoopKind Kind,
+                         function_ref<void(const sym::Expr &)> Body) {
+  if (Extent == 1) {
+    Body(0);
+  } else if (Extent != 0) {
+    sym::Symbol Index(Name, Extent);
+    Block Inner = nested([&] { Body(Index); });
+    Current->push_back({StmtKind::For, Kind, Index, {}, {}, std::move(Inner)});
+  }
+}
+
+void KernelBuilder::loops(ArrayRef<sym::Symbol> Axes, Points Tile,
+                          LoopKind Kind, function_ref<void()> Body) {
+  if (Axes.empty()) {
+    Body();
+    return;
+  }
+  // An extent can use an outer loop's index, in a kernel written by hand.
+  loop(Axes[0].name(), Tile[0].valueOf(Axes[0].extent()), Kind,
+       [&](const sym::Expr &I) {
+         for (Point &P : Tile)
+           P.set(Axes[0], I);
+         loops(Axes.drop_front(), Tile, Kind, Body);
+       });
+}
+
+void KernelBuilder::when(const Scalar &Condition, function_ref<void()> Then,
+                         function_ref<void()> Else) {
+  if (Condition.isConstant(1)) {
+    Then();
+  } else if (!Condition.isConstant(0)) {
+    Stmt If{.Kind = StmtKind::If,
+            .Value = Condition,
+            .Body = nested(Then),
+            .Else = nested(Else)};
+    Current->push_back(std::move(If));
+  } else if (Else) {
+    Else();
+  }
+}
+
+void KernelBuilder::repeatWhile(const Scalar &Condition,
+                                function_ref<void()> Body) {
+  Block Inner = nested(Body);
+  Current->push_back(
+      {.Kind = StmtKind::While, .Value = Condition, .Body = std::move(Inner)});
+}
+
+void KernelBuilder::assign(const Scalar &Target, const Scalar &Value) {
+  // A store whose mask is known to be false has folded away.
+  if (!Target.is(Op::Const))
+    Current->push_back(
+        {.Kind = StmtKind::Assign, .Target = Target, .Value = Value});
+}
+
+void KernelBuilder::prefetch(const Scalar &Element) {
+  Current->push_back({.Kind = StmtKind::Prefetch, .Target = Element});
+}
+
+Scalar KernelBuilder::keep(StringRef Name, const Scalar &Value,
+                           unsigned Lanes) {
+  Scalar Kept = variable(Kernel.Variables.size(), Value->Type, Lanes);
+  Kernel.Variables.push_back(
+      {Name.str() + std::to_string(Kept->Slot), Value->Type, Lanes});
+  assign(Kept, Value);
+  return Kept;
+}
+
+void KernelBuilder::startReduction(const Scalar &Reduction, Points Tile) {
+  for (Point &P : Tile)
+    P.Known[Reduction.get()] =
+        keep("acc", identityOf(Reduction->Combine, Reduction->Type),
+             P.varies(Reduction) ? P.lanes() : 1);
+}
+
+void KernelBuilder::accumulate(const Scalar &Reduction, const Scalar &Term,
+                               Points Tile) {
+  bool IsFused = options().optimizes() && Reduction->Combine == Op::Add &&
+                 Term.is(Op::Mul) && isFloat(Term->Type);
+  for (Point &P : Tile) {
+    Scalar Total = P.Known.lookup(Reduction.get());
+    assign(Total, IsFused
+                      ? apply(Op::Fma, {P.evaluate(Term->Args[0]),
+                                        P.evaluate(Term->Args[1]), Total})
+                      : apply(Reduction->Combine, {Total, P.evaluate(Term)}));
+  }
+}
+
+void KernelBuilder::reduceAll(const Scalar &Value, Points Tile) {
+  constexpr int64_t MaxUnrolledTerms = 64;
+  for (const Scalar &R : outerReductions(Value)) {
+    if (Tile[0].Known.contains(R.get()))
+      continue;
+    // A window's few taps are unrolled, which turns its offsets into constants.
+    std::optional<int64_t> Terms =
+        sym::product(sym::extentsOf(R->Axes)).constant();
+    bool Unroll = options().optimizes() && options().OptLevel != 's' && Terms &&
+                  *Terms * std::ssize(Tile) <= MaxUnrolledTerms &&
+                  !contains(R->Args[0], Op::Reduce);
+    startReduction(R, Tile);
+    std::vector<Point> Inner(Tile.begin(), Tile.end());
+    loops(R->Axes, Inner, Unroll ? LoopKind::Unrolled : LoopKind::Serial, [&] {
+      reduceAll(R->Args[0], Inner);
+      accumulate(R, R->Args[0], Inner);
+    });
+  }
+}
+
+void KernelBuilder::store(const Nest &N, Points Tile) {
+  Scalar Target = N.target();
+  for (Point &P : Tile)
+    assign(P.evaluate(Target), P.evaluate(N.Value));
+}
+
+void KernelBuilder::dropUnusedParameters() {
+  std::vector<bool> Used(Kernel.Buffers.size());
+  walk(std::as_const(Kernel.Body), [&](const Stmt &S) {
+    forEachBuffer(S, [&](unsigned Slot) { Used[Slot] = true; });
+  });
+  std::vector<Buffer> Parameters = std::exchange(Kernel.Buffers, {});
+  std::vector<unsigned> Arguments = std::exchange(Call.Buffers, {});
+  std::vector<unsigned> NewSlots(Parameters.size());
+  for (size_t Slot = 0; Slot < Parameters.size(); ++Slot) {
+    if (!Used[Slot])
+      continue;
+    NewSlots[Slot] = Kernel.addBuffer(Parameters[Slot]);
+    Call.Buffers.push_back(Arguments[Slot]);
+  }
+  if (Kernel.Buffers.size() == Parameters.size())
+    return;
+  walk(Kernel.Body, [&](Stmt &S) {
+    for (Scalar *Root : {&S.Target, &S.Value})
+      if (*Root)
+        *Root = mapLoads(*Root, [&](const ScalarNode &Load) {
+          return withSlot(Load, NewSlots[Load.Slot]);
+        });
+  });
+}
+
+Block KernelBuilder::finish() {
+  dropUnusedParameters();
+  Call.Callee = M.Kernels.size();
+  M.Kernels.push_back(std::move(Kernel));
+  Preparations.push_back(std::move(Call));
+  return std::move(Preparations);
+}
+
+} // namespace tensorc::loop

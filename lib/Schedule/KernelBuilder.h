@@ -1,0 +1,65 @@
+// What a schedule writes its kernel with.
+#pragma once
+
+#include "Schedule/Nest.h"
+#include "Schedule/Point.h"
+
+namespace tensorc::loop {
+
+using Points = MutableArrayRef<Point>;
+
+/// Builds the scheduled kernel for one call. It starts with the parameters of
+/// the plain kernel and an empty body.
+class KernelBuilder {
+public:
+  KernelBuilder(Module &M, Stmt Call);
+
+  [[nodiscard]] const Settings &options() const { return M.Options; }
+  [[nodiscard]] const Buffer &buffer(unsigned Slot) const {
+    return Kernel.Buffers[Slot];
+  }
+  /// Whether \p Value follows from weights and loop indices alone.
+  [[nodiscard]] bool isConstant(const Scalar &Value) const;
+  /// A new parameter that holds \p Value for each point of \p Axes in row-major
+  /// order: a constant if it can be, else computed by a kernel before this one.
+  unsigned prepare(StringRef Name, ArrayRef<sym::Symbol> Axes,
+                   const Scalar &Value);
+
+  void loop(StringRef Name, const sym::Expr &Extent, LoopKind Kind,
+            function_ref<void(const sym::Expr &)> Body);
+  /// Nested loops over \p Axes, which set them in each of \p Tile.
+  void loops(ArrayRef<sym::Symbol> Axes, Points Tile, LoopKind Kind,
+             function_ref<void()> Body);
+  void when(const Scalar &Condition, function_ref<void()> Then,
+            function_ref<void()> Else = {});
+  void repeatWhile(const Scalar &Condition, function_ref<void()> Body);
+  void assign(const Scalar &Target, const Scalar &Value);
+  void prefetch(const Scalar &Element);
+  /// A new variable that holds \p Value.
+  Scalar keep(StringRef Name, const Scalar &Value, unsigned Lanes);
+
+  /// Starts \p Reduction at each of \p Tile, with its accumulator in Known.
+  void startReduction(const Scalar &Reduction, Points Tile);
+  /// Adds \p Term to each point's accumulator.
+  void accumulate(const Scalar &Reduction, const Scalar &Term, Points Tile);
+  /// Computes the reductions in \p Value that are not yet known, for all of
+  /// \p Tile in the same loops.
+  void reduceAll(const Scalar &Value, Points Tile);
+  void store(const Nest &N, Points Tile);
+
+  /// Adds the kernel to the module. Returns the statements that replace the
+  /// call: plain calls that prepare parameters, and last the call itself.
+  Block finish();
+
+private:
+  Block nested(function_ref<void()> Body);
+  void dropUnusedParameters();
+
+  Module &M;
+  Stmt Call;
+  Function Kernel;
+  Block Preparations;
+  Block *Current = &Kernel.Body;
+};
+
+} // namespace tensorc::loop

@@ -1,0 +1,169 @@
+#include "Schedule/Nest.h"
+
+#include "Scalar/Rewrite.h"
+
+namespace tensorc::loop {
+
+Scalar Nest::target() const {
+  return load(
+      Result, Value->Type,
+      sym::flatten(Shape(Axes.begin(), Axes.end()), sym::extentsOf(Axes)));
+}
+
+std::optional<Nest> Nest::match(const Function &Kernel) {
+  std::vector<sym::Symbol> Axes;
+  const Block *Body = &Kernel.Body;
+  for (; Body->size() == 1 && Body->front().Kind == StmtKind::For;
+       Body = &Body->front().Body)
+    if (Body->front().Symbol.extent() != 1)
+      Axes.push_back(Body->front().Symbol);
+  if (Body->size() != 1 || Body->front().Kind != StmtKind::Assign)
+    return std::nullopt;
+  const Stmt &Store = Body->front();
+  Nest N{Axes, Store.Target->Slot, Store.Value};
+  bool IsPlain = equivalent(N.target(), Store.Target);
+  visit(N.Value, [&](const Scalar &S) {
+    IsPlain = IsPlain && S->Lanes == 1 && !S.is(Op::Variable) &&
+              !(S.is(Op::Load) && S->Slot == N.Result);
+    // Schedules reorder loops, so no extent may depend on another loop.
+    for (const sym::Symbol &Axis : llvm::concat<const sym::Symbol>(
+             S->Axes, S == N.Value ? ArrayRef(Axes) : ArrayRef<sym::Symbol>()))
+      Axis.extent().forEachSymbol(
+          [&](const sym::Symbol &Used) { IsPlain &= !Used.hasExtent(); });
+  });
+  return IsPlain ? std::optional(N) : std::nullopt;
+}
+
+/// Splits one of \p Axes that \p Body divides exactly, if there is one.
+static bool splitOne(std::vector<sym::Symbol> &Axes, Scalar &Body) {
+  sym::AtomRef Division;
+  visit(Body, [&](const Scalar &S) {
+    for (const sym::Expr &Index : S->Indices)
+      Index.forEachAtom([&](const sym::AtomRef &A) {
+        if ((A->Kind == sym::AtomKind::Div || A->Kind == sym::AtomKind::Mod) &&
+            llvm::is_contained(Axes, A->Left.asSymbol()) &&
+            sym::exactDiv(A->Left.asSymbol().extent(), A->Right))
+          Division = A;
+      });
+  });
+  if (!Division)
+    return false;
+  sym::Symbol Whole = Division->Left.asSymbol();
+  sym::Symbol Outer(Whole.name(),
+                    sym::floorDiv(Whole.extent(), Division->Right));
+  sym::Symbol Inner(Whole.name(), Division->Right);
+  Body = instantiate(Body, Whole, Outer * Division->Right + Inner);
+  auto Position = llvm::find(Axes, Whole);
+  *Position = Inner;
+  if (Outer.extent() != 1)
+    Axes.insert(Position, Outer);
+  return true;
+}
+
+static void splitAll(std::vector<sym::Symbol> &Axes, Scalar &Body) {
+  for (size_t Step = 0; Step < TensorType::MaxRank && splitOne(Axes, Body);)
+    ++Step;
+}
+
+/// Applies \p Change to each reduction that holds no other. Those that do may
+/// share it with other users, which a substitution would undo.
+static Scalar mapSimpleReductions(const Scalar &Value,
+                                  function_ref<Scalar(const Scalar &)> Change) {
+  if (collect(Value, Op::Reduce).size() != 1)
+    return Value;
+  return rewrite(Value, [&](const Scalar &S) {
+    return S.is(Op::Reduce) ? Change(S) : Scalar();
+  });
+}
+
+void Nest::splitDividedAxes() {
+  splitAll(Axes, Value);
+  Value = mapSimpleReductions(Value, [](const Scalar &R) {
+    std::vector<sym::Symbol> Inner = R->Axes;
+    Scalar Body = R->Args[0];
+    splitAll(Inner, Body);
+    return reduce(R->Combine, Inner, Body);
+  });
+}
+
+/// Whether every index in \p Body sees Outer * extent(Inner) + Inner, if
+/// either.
+static bool walksAsOne(const Scalar &Body, const sym::Symbol &Outer,
+                       const sym::Symbol &Inner) {
+  bool All = true;
+  visit(Body, [&](const Scalar &S) {
+    for (const sym::Expr &Index : S->Indices) {
+      std::optional<sym::Expr> Far = sym::strideOf(Index, Outer);
+      std::optional<sym::Expr> Near = sym::strideOf(Index, Inner);
+      All = All && Far && Near && *Far == *Near * Inner.extent();
+    }
+  });
+  return All;
+}
+
+static void mergeAll(std::vector<sym::Symbol> &Axes, Scalar &Body,
+                     Scalar Part) {
+  for (size_t Next = Axes.size(); Next-- > 1;) {
+    std::array Pair{Axes[Next - 1], Axes[Next]};
+    if (!walksAsOne(Part, Pair[0], Pair[1]))
+      continue;
+    const sym::Expr &Inner = Pair[1].extent();
+    sym::Symbol Joined(Pair[0].name(), Pair[0].extent() * Inner);
+    Part = instantiate(Part, Pair, {0, Joined});
+    Body = walksAsOne(Body, Pair[0], Pair[1])
+               ? instantiate(Body, Pair, {0, Joined})
+               : instantiate(
+                     Body, Pair,
+                     {sym::floorDiv(Joined, Inner), sym::mod(Joined, Inner)});
+    Axes[Next - 1] = Joined;
+    Axes.erase(Axes.begin() + static_cast<ptrdiff_t>(Next));
+  }
+}
+
+Scalar mergeReductionAxes(const Scalar &Reduction, const Scalar &Part) {
+  std::vector<sym::Symbol> Axes = Reduction->Axes;
+  Scalar Body = Reduction->Args[0];
+  mergeAll(Axes, Body, Part);
+  return reduce(Reduction->Combine, Axes, Body);
+}
+
+void Nest::mergeAxes() {
+  mergeAll(Axes, Value, Value);
+  Value = mapSimpleReductions(
+      Value, [](const Scalar &R) { return mergeReductionAxes(R, R->Args[0]); });
+}
+
+std::vector<Scalar> outerReductions(const Scalar &Value) {
+  std::vector<Scalar> All = collect(Value, Op::Reduce);
+  std::vector<Scalar> Outer;
+  for (const Scalar &R : All)
+    if (llvm::all_of(All, [&](const Scalar &Other) {
+          return axesUsedBy(R, Other->Axes).empty();
+        }))
+      Outer.push_back(R);
+  return Outer;
+}
+
+std::optional<sym::Expr> strideAlong(const ScalarNode &Load,
+                                     const sym::Symbol &Axis) {
+  if (uses(Load.lookup(0), Axis))
+    return std::nullopt;
+  return sym::strideOf(Load.Indices[0], Axis);
+}
+
+bool isContiguous(const ScalarNode &Load, const sym::Symbol &Axis) {
+  std::optional<sym::Expr> Stride = strideAlong(Load, Axis);
+  return Stride == 0 || Stride == 1;
+}
+
+std::vector<sym::Symbol> axesUsedBy(const Scalar &Value,
+                                    ArrayRef<sym::Symbol> Axes, bool Used) {
+  std::vector<sym::Symbol> Free = freeSymbols(Value);
+  std::vector<sym::Symbol> Chosen;
+  for (const sym::Symbol &Axis : Axes)
+    if (llvm::is_contained(Free, Axis) == Used)
+      Chosen.push_back(Axis);
+  return Chosen;
+}
+
+} // namespace tensorc::loop

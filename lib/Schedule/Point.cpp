@@ -1,0 +1,111 @@
+#include "Schedule/Point.h"
+
+namespace tensorc::loop {
+
+void Point::setFlat(ArrayRef<sym::Symbol> Axes, const sym::Expr &Offset) {
+  for (auto [Axis, Value] :
+       llvm::zip(Axes, sym::unflatten(Offset, sym::extentsOf(Axes))))
+    set(Axis, Value);
+}
+
+void Point::setVector(const sym::Symbol &Axis, const sym::Expr &First,
+                      unsigned Count,
+                      const std::optional<sym::Expr> &Remaining) {
+  VectorAxis = Axis;
+  Lanes = Count;
+  Lane = sym::Symbol("lane", Count);
+  set(Axis, First + Lane);
+  Mask = AnyActive = Scalar();
+  if (!Remaining || sym::provablyAtMost(Count, *Remaining))
+    return;
+  sym::Expr Active = sym::max(sym::min(*Remaining, Count), 0);
+  Mask = less(iota(DType::I32, Lanes), cast(DType::I32, index(Active)));
+  AnyActive = less(0, index(*Remaining));
+}
+
+Scalar Point::widenIndex(const sym::Expr &Index) const {
+  if (Lanes == 1 || !Index.uses(Lane))
+    return index(Index);
+  Scalar Sum = index(0);
+  sym::Expr Uniform = Index.offset();
+  for (const sym::Term &T : Index.terms()) {
+    if (sym::Expr Part(0, {T}); !Part.uses(Lane)) {
+      Uniform += Part;
+      continue;
+    }
+    Scalar Product = index(T.Coefficient);
+    for (const sym::AtomRef &A : T.Factors) {
+      constexpr Op Kinds[] = {Op::Iota, Op::FloorDiv, Op::Mod, Op::Min,
+                              Op::Max};
+      Op Kind = Kinds[static_cast<int>(A->Kind)];
+      if (!sym::Expr(A).uses(Lane))
+        Product = Product * index(sym::Expr(A));
+      else if (Kind == Op::Iota)
+        Product = Product * iota(DType::I64, Lanes);
+      else
+        Product =
+            Product * apply(Kind, {widenIndex(A->Left), widenIndex(A->Right)});
+    }
+    Sum = Sum + Product;
+  }
+  return Sum + index(Uniform);
+}
+
+/// The mask that keeps \p Original from acting for lanes that are off.
+Scalar Point::activeWhere(const Scalar &Original, bool IsVector) const {
+  if (IsVector)
+    return Mask;
+  return AnyActive && uses(Original, VectorAxis) ? AnyActive : Scalar();
+}
+
+/// \p Load has its index substituted and its operands widened.
+Scalar Point::widenLoad(const ScalarNode &Load, const Scalar &Guard) const {
+  const sym::Expr &Index = Load.Indices[0];
+  Scalar Lookup = Load.lookup(0);
+  sym::Expr Base = sym::substitute(Index, {{Lane.key(), 0}});
+  if (sym::strideOf(Index, Lane) != 1 || (Lookup && Lookup->Lanes > 1)) {
+    Scalar Offsets = widenIndex(Index - Base);
+    Lookup = Lookup ? Lookup + Offsets : Offsets;
+    // All lanes read one element, but each under its own mask.
+    if (Lookup->Lanes == 1)
+      Lookup = Lookup + iota(DType::I64, Lanes) * 0;
+  }
+  return load(Load.Slot, Load.Type, Base, Guard, Lookup, Lanes);
+}
+
+Scalar Point::widen(const Scalar &S, Replacements &Done) const {
+  if (!S || (S->Args.empty() && S->Indices.empty()))
+    return S;
+  if (Scalar Computed = Known.lookup(S.get()))
+    return Computed;
+  if (Scalar Computed = Done.lookup(S.get()))
+    return Computed;
+  ScalarNode New = *S;
+  bool IsVector = false;
+  for (Scalar &Arg : New.Args) {
+    Arg = widen(Arg, Done);
+    IsVector |= Arg && Arg->Lanes > 1;
+  }
+  for (sym::Expr &Index : New.Indices) {
+    Index = sym::substitute(Index, Values);
+    IsVector |= Lanes > 1 && Index.uses(Lane);
+  }
+  if (S.is(Op::Load) || S.is(Op::Checked))
+    New.Args[0] = both(New.mask(), activeWhere(S, IsVector));
+
+  Scalar Result;
+  if (S.is(Op::Index))
+    Result = widenIndex(New.Indices[0]);
+  else if (S.is(Op::Load) && IsVector && Lanes > 1)
+    Result = widenLoad(New, New.mask());
+  else
+    Result = rebuild(New);
+  return Done[S.get()] = Result;
+}
+
+Scalar Point::evaluate(const Scalar &Value) const {
+  Replacements Done;
+  return widen(Value, Done);
+}
+
+} // namespace tensorc::loop

@@ -1,0 +1,82 @@
+#include "Schedule/Schedule.h"
+
+#include "Loop/Passes.h"
+
+namespace tensorc::loop {
+
+std::pair<std::vector<sym::Symbol>, std::vector<sym::Symbol>>
+partitionByReductions(const Nest &N) {
+  std::vector<Scalar> Reductions = outerReductions(N.Value);
+  std::pair<std::vector<sym::Symbol>, std::vector<sym::Symbol>> Parts;
+  for (const sym::Symbol &Axis : N.Axes) {
+    bool IsOuter = Reductions.empty() || llvm::any_of(Reductions, [&](auto &R) {
+                     return uses(R, Axis);
+                   });
+    (IsOuter ? Parts.first : Parts.second).push_back(Axis);
+  }
+  return Parts;
+}
+
+void schedulePlainly(const Nest &N, KernelBuilder &B) {
+  auto [Outer, Inner] = partitionByReductions(N);
+  Point P;
+  B.loops(Outer, P, LoopKind::Serial, [&] {
+    B.reduceAll(N.Value, P);
+    B.loops(Inner, P, LoopKind::Serial, [&] { B.store(N, P); });
+  });
+}
+
+/// Copies a kernel that is no plain nest, giving each reduction its loops.
+static void keepLoops(const Block &Body, const Point &At, KernelBuilder &B) {
+  for (const Stmt &S : Body) {
+    Point P = At;
+    if (S.Kind == StmtKind::For) {
+      B.loops(S.Symbol, P, S.Loop, [&] { keepLoops(S.Body, P, B); });
+    } else if (S.Kind == StmtKind::If) {
+      B.when(
+          P.evaluate(S.Value), [&] { keepLoops(S.Body, P, B); },
+          [&] { keepLoops(S.Else, P, B); });
+    } else if (S.Kind == StmtKind::While) {
+      B.repeatWhile(P.evaluate(S.Value), [&] { keepLoops(S.Body, P, B); });
+    } else if (S.Kind == StmtKind::Prefetch) {
+      B.prefetch(P.evaluate(S.Target));
+    } else {
+      B.reduceAll(S.Value, P);
+      B.assign(P.evaluate(S.Target), P.evaluate(S.Value));
+    }
+  }
+}
+
+static void scheduleCall(Module &M, const Stmt &Call, Scheduler Schedule,
+                         Block &Into) {
+  KernelBuilder B(M, Call);
+  if (std::optional<Nest> Plain = Nest::match(M.Kernels[Call.Callee]))
+    Schedule(*Plain, B);
+  else
+    keepLoops(M.Kernels[Call.Callee].Body, {}, B);
+  Block Calls = B.finish();
+  for (Stmt &S : Calls) {
+    if (S.Kind == StmtKind::Call && &S != &Calls.back())
+      scheduleCall(M, S, Schedule, Into);
+    else
+      Into.push_back(std::move(S));
+  }
+}
+
+static void scheduleBlock(Module &M, Block &Body, Scheduler Schedule) {
+  for (Stmt &S : std::exchange(Body, {})) {
+    scheduleBlock(M, S.Body, Schedule);
+    scheduleBlock(M, S.Else, Schedule);
+    if (S.Kind == StmtKind::Call)
+      scheduleCall(M, S, Schedule, Body);
+    else
+      Body.push_back(std::move(S));
+  }
+}
+
+void scheduleKernels(Module &M, Scheduler Schedule) {
+  scheduleBlock(M, M.Main.Body, Schedule);
+  removeUnused(M);
+}
+
+} // namespace tensorc::loop

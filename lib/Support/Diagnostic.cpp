@@ -1,0 +1,98 @@
+#include "Support/Diagnostic.h"
+
+namespace tensorc {
+
+char Diagnostic::ID = 0;
+
+Diagnostic::Diagnostic(std::string Place, std::string Message, std::string Note,
+                       bool IsUsage)
+    : Place(std::move(Place)), Message(std::move(Message)), IsUsage(IsUsage) {
+  if (!Note.empty())
+    Notes.push_back(std::move(Note));
+}
+
+std::string harmless(StringRef Text) {
+  std::string Escaped;
+  for (char C : Text) {
+    auto Byte = static_cast<unsigned char>(C);
+    if ((Byte < 0x20 && C != '\n') || Byte == 0x7f)
+      Escaped += "\\x" + llvm::toHex(Byte);
+    else
+      Escaped += C;
+  }
+  return Escaped;
+}
+
+void Diagnostic::log(raw_ostream &OS) const {
+  OS << harmless((Place.empty() ? "tensorc" : Place) + ": error: " + Message);
+  for (const std::string &Note : Notes)
+    OS << "\nnote: " << harmless(Note);
+}
+
+std::error_code Diagnostic::convertToErrorCode() const {
+  return llvm::inconvertibleErrorCode();
+}
+
+Error errorAt(const Twine &Place, const Twine &Message, const Twine &Note) {
+  return llvm::make_error<Diagnostic>(Place.str(), Message.str(), Note.str());
+}
+
+Error error(const Twine &Message, const Twine &Note) {
+  return errorAt("", Message, Note);
+}
+
+Error usageError(const Twine &Message, const Twine &Note) {
+  return llvm::make_error<Diagnostic>("", Message.str(), Note.str(), true);
+}
+
+Error amend(Error E, function_ref<void(Diagnostic &)> Edit) {
+  auto Apply = [&](std::unique_ptr<Diagnostic> D) {
+    Edit(*D);
+    return Error(std::move(D));
+  };
+  return llvm::handleErrors(
+      std::move(E), Apply, [&](const llvm::ErrorInfoBase &Foreign) {
+        return Apply(std::make_unique<Diagnostic>("", Foreign.message(), ""));
+      });
+}
+
+Error withPlace(Error E, const Twine &Place) {
+  return amend(std::move(E), [&](Diagnostic &D) {
+    if (D.Place.empty() && !D.IsUsage)
+      D.Place = Place.str();
+  });
+}
+
+Error withContext(Error E, const Twine &Context) {
+  return amend(std::move(E),
+               [&](Diagnostic &D) { D.Message = (Context + D.Message).str(); });
+}
+
+int report(Error E) {
+  int Status = 0;
+  llvm::consumeError(amend(std::move(E), [&](Diagnostic &D) {
+    D.log(llvm::errs());
+    llvm::errs() << '\n';
+    Status = std::max(Status, D.IsUsage ? 2 : 1);
+  }));
+  return Status;
+}
+
+std::string suggest(StringRef Word, ArrayRef<StringRef> Candidates) {
+  StringRef Best;
+  size_t BestDistance = std::max<size_t>(1, Word.size() / 3) + 1;
+  for (StringRef Candidate : Candidates) {
+    size_t Distance = Word.edit_distance_insensitive(Candidate);
+    if (Distance < BestDistance) {
+      Best = Candidate;
+      BestDistance = Distance;
+    }
+  }
+  return Best.empty() ? "" : text("did you mean '{0}'?", Best);
+}
+
+std::string plural(uint64_t Count, StringRef Noun) {
+  return text("{0} {1}{2}", Count, Noun, Count == 1 ? "" : "s");
+}
+
+} // namespace tensorc

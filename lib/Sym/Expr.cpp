@@ -1,0 +1,247 @@
+// The polynomial form: construction, comparison, sums and products.
+#include "Sym/Expr.h"
+
+#include <atomic>
+
+namespace tensorc::sym {
+
+// Sizes that overflow are refused where tensors are typed. Until then the
+// arithmetic wraps, so that it is never undefined.
+static int64_t wrappingAdd(int64_t A, int64_t B) {
+  return static_cast<int64_t>(static_cast<uint64_t>(A) +
+                              static_cast<uint64_t>(B));
+}
+static int64_t wrappingMul(int64_t A, int64_t B) {
+  return static_cast<int64_t>(static_cast<uint64_t>(A) *
+                              static_cast<uint64_t>(B));
+}
+
+static std::shared_ptr<Atom> newSymbol(StringRef Name) {
+  static std::atomic<uint64_t> Count;
+  auto Node = std::make_shared<Atom>();
+  Node->Name = Name;
+  Node->Id = ++Count;
+  Node->Range.Low = 0;
+  return Node;
+}
+
+Symbol::Symbol(StringRef Name) : Node(newSymbol(Name)) {}
+
+Symbol::Symbol(StringRef Name, const Expr &Extent) {
+  std::shared_ptr<Atom> Bounded = newSymbol(Name);
+  Bounded->HasExtent = true;
+  Bounded->Left = Extent;
+  if (int64_t High = rangeOf(Extent).High; High != Interval::Highest)
+    Bounded->Range.High = std::max<int64_t>(High, 1) - 1;
+  Node = std::move(Bounded);
+}
+
+StringRef Symbol::name() const { return Node->Name; }
+void Symbol::rename(StringRef Name) const { Node->Name = Name; }
+bool Symbol::hasExtent() const { return Node->HasExtent; }
+const Expr &Symbol::extent() const { return Node->Left; }
+
+template <typename T> static int threeWay(const T &A, const T &B) {
+  return static_cast<int>(A > B) - static_cast<int>(A < B);
+}
+
+int compare(const Atom &A, const Atom &B) {
+  if (&A == &B)
+    return 0;
+  if (A.Kind != B.Kind)
+    return threeWay(A.Kind, B.Kind);
+  if (A.Kind == AtomKind::Symbol)
+    return threeWay(A.Id, B.Id);
+  int Order = compare(A.Left, B.Left);
+  return Order != 0 ? Order : compare(A.Right, B.Right);
+}
+
+static int compareFactors(const Term &A, const Term &B) {
+  if (A.Factors.size() != B.Factors.size())
+    return threeWay(A.Factors.size(), B.Factors.size());
+  for (auto [X, Y] : llvm::zip(A.Factors, B.Factors))
+    if (int Order = compare(*X, *Y))
+      return Order;
+  return 0;
+}
+
+int compare(const Expr &A, const Expr &B) {
+  if (A.terms().size() != B.terms().size())
+    return threeWay(A.terms().size(), B.terms().size());
+  if (A.terms().data() != B.terms().data()) {
+    for (auto [X, Y] : llvm::zip(A.terms(), B.terms())) {
+      if (int Order = compareFactors(X, Y))
+        return Order;
+      if (X.Coefficient != Y.Coefficient)
+        return threeWay(X.Coefficient, Y.Coefficient);
+    }
+  }
+  return threeWay(A.offset(), B.offset());
+}
+
+Expr::Expr(AtomRef A) {
+  // A symbol whose extent is one can only be zero.
+  if (A->Range.Low == A->Range.High)
+    Offset = A->Range.Low;
+  else
+    Terms = std::make_shared<std::vector<Term>>(1, Term{1, {std::move(A)}});
+}
+
+Expr::Expr(int64_t Offset, std::vector<Term> Unsorted) : Offset(Offset) {
+  llvm::sort(Unsorted, [](const Term &A, const Term &B) {
+    return compareFactors(A, B) < 0;
+  });
+  std::vector<Term> Merged;
+  Merged.reserve(Unsorted.size());
+  for (Term &T : Unsorted) {
+    if (T.Factors.empty())
+      this->Offset = wrappingAdd(this->Offset, T.Coefficient);
+    else if (!Merged.empty() && compareFactors(Merged.back(), T) == 0)
+      Merged.back().Coefficient =
+          wrappingAdd(Merged.back().Coefficient, T.Coefficient);
+    else
+      Merged.push_back(std::move(T));
+  }
+  llvm::erase_if(Merged, [](const Term &T) { return T.Coefficient == 0; });
+  if (!Merged.empty())
+    Terms = std::make_shared<std::vector<Term>>(std::move(Merged));
+}
+
+std::optional<int64_t> Expr::constant() const {
+  return Terms ? std::nullopt : std::optional(Offset);
+}
+
+ArrayRef<Term> Expr::terms() const {
+  return Terms ? ArrayRef<Term>(*Terms) : ArrayRef<Term>();
+}
+
+AtomRef Expr::asAtom() const {
+  if (Offset != 0 || terms().size() != 1)
+    return nullptr;
+  const Term &Only = terms()[0];
+  return Only.Coefficient == 1 && Only.Factors.size() == 1 ? Only.Factors[0]
+                                                           : nullptr;
+}
+
+Symbol Expr::asSymbol() const {
+  AtomRef A = asAtom();
+  return A && A->Kind == AtomKind::Symbol ? Symbol(A) : Symbol();
+}
+
+void Expr::forEachAtom(function_ref<void(const AtomRef &)> Visit) const {
+  for (const Term &T : terms()) {
+    for (const AtomRef &A : T.Factors) {
+      Visit(A);
+      if (A->Kind != AtomKind::Symbol) {
+        A->Left.forEachAtom(Visit);
+        A->Right.forEachAtom(Visit);
+      }
+    }
+  }
+}
+
+void Expr::forEachSymbol(function_ref<void(const Symbol &)> Visit) const {
+  forEachAtom([&](const AtomRef &A) {
+    if (A->Kind == AtomKind::Symbol)
+      Visit(Symbol(A));
+  });
+}
+
+bool Expr::uses(const Symbol &S) const {
+  bool Found = false;
+  forEachAtom([&](const AtomRef &A) { Found |= A.get() == S.key(); });
+  return Found;
+}
+
+Expr &Expr::operator+=(const Expr &Other) {
+  Offset = wrappingAdd(Offset, Other.Offset);
+  if (!Terms) {
+    Terms = Other.Terms;
+  } else if (Other.Terms) {
+    std::vector<Term> Sum = *Terms;
+    llvm::append_range(Sum, *Other.Terms);
+    *this = Expr(Offset, std::move(Sum));
+  }
+  return *this;
+}
+
+Expr &Expr::operator*=(const Expr &Other) {
+  if (Other.isConstant() && Other.Offset == 1)
+    return *this;
+  std::vector<Term> Product;
+  for (const Term &A : terms()) {
+    Product.push_back({wrappingMul(A.Coefficient, Other.Offset), A.Factors});
+    for (const Term &B : Other.terms()) {
+      Term T{wrappingMul(A.Coefficient, B.Coefficient), A.Factors};
+      T.Factors.append(B.Factors);
+      llvm::sort(T.Factors, [](const AtomRef &X, const AtomRef &Y) {
+        return compare(*X, *Y) < 0;
+      });
+      Product.push_back(std::move(T));
+    }
+  }
+  for (const Term &B : Other.terms())
+    Product.push_back({wrappingMul(B.Coefficient, Offset), B.Factors});
+  return *this = Expr(wrappingMul(Offset, Other.Offset), std::move(Product));
+}
+
+Expr operator+(const Expr &A, const Expr &B) { return Expr(A) += B; }
+Expr operator*(const Expr &A, const Expr &B) { return Expr(A) *= B; }
+Expr operator-(const Expr &A) { return A * -1; }
+Expr operator-(const Expr &A, const Expr &B) { return A + -B; }
+
+Expr product(ArrayRef<Expr> Factors) {
+  Expr Result = 1;
+  for (const Expr &Factor : Factors)
+    Result *= Factor;
+  return Result;
+}
+
+std::optional<Expr> strideOf(const Expr &E, const Symbol &S) {
+  std::vector<Term> Stride;
+  for (const Term &T : E.terms()) {
+    Term Rest{T.Coefficient, {}};
+    for (const AtomRef &A : T.Factors) {
+      if (A.get() == S.key())
+        continue;
+      if (A->Kind != AtomKind::Symbol && (A->Left.uses(S) || A->Right.uses(S)))
+        return std::nullopt;
+      Rest.Factors.push_back(A);
+    }
+    size_t Degree = T.Factors.size() - Rest.Factors.size();
+    if (Degree > 1)
+      return std::nullopt;
+    if (Degree == 1)
+      Stride.push_back(std::move(Rest));
+  }
+  return Expr(0, std::move(Stride));
+}
+
+Expr flatten(ArrayRef<Expr> Indices, ArrayRef<Expr> Extents) {
+  Expr Offset;
+  for (auto [Index, Extent] : llvm::zip_equal(Indices, Extents))
+    Offset = Offset * Extent + Index;
+  return recombine(Offset);
+}
+
+std::vector<Expr> unflatten(const Expr &Offset, ArrayRef<Expr> Extents) {
+  std::vector<Expr> Indices(Extents.size());
+  const auto *First =
+      llvm::find_if(Extents, [](const Expr &E) { return E != 1; });
+  auto Outermost = static_cast<size_t>(First - Extents.begin());
+  Expr Rest = Offset;
+  for (size_t Axis = Extents.size(); Axis-- > Outermost;) {
+    Indices[Axis] = Axis == Outermost ? Rest : mod(Rest, Extents[Axis]);
+    Rest = floorDiv(Rest, Extents[Axis]);
+  }
+  return Indices;
+}
+
+std::vector<Expr> extentsOf(ArrayRef<Symbol> Axes) {
+  std::vector<Expr> Extents;
+  for (const Symbol &Axis : Axes)
+    Extents.push_back(Axis.extent());
+  return Extents;
+}
+
+} // namespace tensorc::sym

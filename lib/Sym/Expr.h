@@ -1,0 +1,152 @@
+// Symbolic integers: the one type for dimensions, loop bounds and indices.
+//
+// An expression is a polynomial over atoms in a canonical form, so sums and
+// products that are equal compare equal. Every symbol is at least zero, and one
+// that has an extent is less than it. The constructors use those bounds to
+// remove divisions, remainders, minima and maxima.
+#pragma once
+
+#include "Support/LLVM.h"
+
+#include <limits>
+
+namespace tensorc::sym {
+
+struct Atom;
+struct Term;
+class Expr;
+using AtomRef = std::shared_ptr<const Atom>;
+
+/// A variable. Copies are the same variable; the name is only for printing.
+class Symbol {
+public:
+  Symbol() = default;
+  explicit Symbol(StringRef Name);
+  Symbol(StringRef Name, const Expr &Extent);
+  explicit Symbol(AtomRef Node) : Node(std::move(Node)) {}
+
+  [[nodiscard]] StringRef name() const;
+  void rename(StringRef Name) const;
+  [[nodiscard]] bool hasExtent() const;
+  [[nodiscard]] const Expr &extent() const;
+  [[nodiscard]] const Atom *key() const { return Node.get(); }
+  explicit operator bool() const { return Node != nullptr; }
+  bool operator==(const Symbol &) const = default;
+
+private:
+  friend class Expr;
+  AtomRef Node;
+};
+
+/// Inclusive bounds. The ends of int64_t stand for "unbounded".
+struct Interval {
+  static constexpr int64_t Lowest = std::numeric_limits<int64_t>::min();
+  static constexpr int64_t Highest = std::numeric_limits<int64_t>::max();
+  int64_t Low = Lowest;
+  int64_t High = Highest;
+};
+
+class Expr {
+public:
+  Expr(int64_t Value = 0) : Offset(Value) {}
+  Expr(const Symbol &S) : Expr(S.Node) {}
+  explicit Expr(AtomRef A);
+  /// The sum of \p Offset and \p Terms, in any order.
+  Expr(int64_t Offset, std::vector<Term> Terms);
+
+  [[nodiscard]] bool isConstant() const { return !Terms; }
+  [[nodiscard]] std::optional<int64_t> constant() const;
+  /// The constant part of the sum, which is the value if isConstant().
+  [[nodiscard]] int64_t offset() const { return Offset; }
+  [[nodiscard]] ArrayRef<Term> terms() const;
+  /// The atom, if this is exactly one.
+  [[nodiscard]] AtomRef asAtom() const;
+  /// The symbol, if this is exactly one; else a null symbol.
+  [[nodiscard]] Symbol asSymbol() const;
+
+  [[nodiscard]] bool uses(const Symbol &S) const;
+  void forEachSymbol(function_ref<void(const Symbol &)> Visit) const;
+  /// Visits every atom, those inside others too.
+  void forEachAtom(function_ref<void(const AtomRef &)> Visit) const;
+
+  Expr &operator+=(const Expr &Other);
+  Expr &operator*=(const Expr &Other);
+
+private:
+  int64_t Offset = 0;
+  std::shared_ptr<const std::vector<Term>> Terms;
+};
+
+enum class AtomKind : uint8_t { Symbol, Div, Mod, Min, Max };
+
+struct Atom {
+  AtomKind Kind = AtomKind::Symbol;
+  Expr Left; ///< For a symbol, its extent.
+  Expr Right;
+  Interval Range;
+  bool HasExtent = false;
+  uint64_t Id = 0; ///< Orders symbols by creation.
+  mutable std::string Name;
+};
+
+struct Term {
+  int64_t Coefficient = 1;
+  SmallVector<AtomRef, 2> Factors; ///< Sorted, and repeated for powers.
+};
+
+/// A total order on structure: negative, zero or positive.
+int compare(const Expr &A, const Expr &B);
+int compare(const Atom &A, const Atom &B);
+inline bool operator==(const Expr &A, const Expr &B) {
+  return compare(A, B) == 0;
+}
+
+Expr operator+(const Expr &A, const Expr &B);
+Expr operator-(const Expr &A, const Expr &B);
+Expr operator-(const Expr &A);
+Expr operator*(const Expr &A, const Expr &B);
+
+/// Rounds toward minus infinity. A divisor below 1 only arises for an empty
+/// tensor; the result is then unspecified, but computing it never traps.
+Expr floorDiv(const Expr &A, const Expr &B);
+/// A - B * floorDiv(A, B), which lies in [0, B).
+Expr mod(const Expr &A, const Expr &B);
+Expr ceilDiv(const Expr &A, const Expr &B);
+Expr alignTo(const Expr &A, int64_t Multiple);
+Expr min(const Expr &A, const Expr &B);
+Expr max(const Expr &A, const Expr &B);
+Expr product(ArrayRef<Expr> Factors);
+/// A / B if that leaves no remainder whatever the symbols are.
+std::optional<Expr> exactDiv(const Expr &A, const Expr &B);
+
+/// Turns `B * floorDiv(A, B) + mod(A, B)` back into A.
+Expr recombine(const Expr &E);
+/// How many divisions and remainders \p E has.
+unsigned countDivisions(const Expr &E);
+
+using Substitution = DenseMap<const Atom *, Expr>;
+Expr substitute(const Expr &E, const Substitution &Values);
+
+/// How much \p E grows when \p S grows by one, if it is linear in \p S.
+std::optional<Expr> strideOf(const Expr &E, const Symbol &S);
+
+Interval rangeOf(const Expr &E);
+/// These never hold wrongly, but may fail to see a truth.
+bool provablyNonNegative(const Expr &E);
+inline bool provablyAtMost(const Expr &A, const Expr &B) {
+  return provablyNonNegative(B - A);
+}
+inline bool provablyLess(const Expr &A, const Expr &B) {
+  return provablyNonNegative(B - A - 1);
+}
+
+/// The value with \p Unknown for every symbol, for cost models.
+int64_t estimate(const Expr &E, int64_t Unknown = 64);
+
+/// The row-major offset of \p Indices, and its inverse.
+Expr flatten(ArrayRef<Expr> Indices, ArrayRef<Expr> Extents);
+std::vector<Expr> unflatten(const Expr &Offset, ArrayRef<Expr> Extents);
+
+std::vector<Expr> extentsOf(ArrayRef<Symbol> Axes);
+
+} // namespace tensorc::sym

@@ -1,0 +1,261 @@
+// Division, remainder, minimum and maximum, and rebuilding with them.
+#include "Sym/Bounds.h"
+
+#include "llvm/Support/MathExtras.h"
+
+#include <numeric>
+
+namespace tensorc::sym {
+
+static Expr makeAtom(AtomKind Kind, const Expr &Left, const Expr &Right) {
+  auto Node = std::make_shared<Atom>();
+  Node->Kind = Kind;
+  Node->Left = Left;
+  Node->Right = Right;
+  Node->Range = rangeOf(Kind, Left, Right);
+  return Expr(std::move(Node));
+}
+
+namespace {
+/// Dividend = Quotient * Divisor + Remainder.
+struct Division {
+  Expr Quotient;
+  Expr Remainder;
+};
+} // namespace
+
+/// Moves whatever is a multiple of \p Divisor into the quotient.
+static Division splitMultiples(const Expr &A, int64_t Divisor) {
+  std::vector<Term> Multiples;
+  std::vector<Term> Others;
+  for (const Term &T : A.terms()) {
+    if (T.Coefficient % Divisor == 0)
+      Multiples.push_back({T.Coefficient / Divisor, T.Factors});
+    else
+      Others.push_back(T);
+  }
+  return {Expr(llvm::divideFloorSigned(A.offset(), Divisor), Multiples),
+          Expr(llvm::mod(A.offset(), Divisor), Others)};
+}
+
+/// \p T / \p By, if \p By divides it.
+static std::optional<Term> divideTerm(Term T, const Term &By) {
+  if (By.Coefficient != -1 && T.Coefficient % By.Coefficient != 0)
+    return std::nullopt;
+  T.Coefficient = By.Coefficient == -1 ? (-Expr(T.Coefficient)).offset()
+                                       : T.Coefficient / By.Coefficient;
+  for (const AtomRef &Factor : By.Factors) {
+    auto *It = llvm::find_if(
+        T.Factors, [&](const AtomRef &A) { return compare(*A, *Factor) == 0; });
+    if (It == T.Factors.end())
+      return std::nullopt;
+    T.Factors.erase(It);
+  }
+  return T;
+}
+
+/// Polynomial long division by a divisor that is not constant.
+static Division longDivide(const Expr &A, const Expr &B) {
+  constexpr int MaxSteps = 32;
+  Division Result{0, A};
+  for (int Step = 0; Step < MaxSteps; ++Step) {
+    std::optional<Term> Next;
+    for (const Term &T : llvm::reverse(Result.Remainder.terms()))
+      if (!Next)
+        Next = divideTerm(T, B.terms().back());
+    if (!Next)
+      break;
+    Expr Part(0, {*Next});
+    Result = {Result.Quotient + Part, Result.Remainder - Part * B};
+  }
+  return Result;
+}
+
+static Division splitMultiples(const Expr &A, const Expr &B) {
+  return B.isConstant() ? splitMultiples(A, B.offset()) : longDivide(A, B);
+}
+
+static bool provablyWithin(const Expr &E, const Expr &Limit) {
+  return provablyNonNegative(E) && provablyLess(E, Limit);
+}
+
+/// The factors that \p B shares with \p T.
+static Expr commonFactor(const Term &T, const Expr &B) {
+  if (B.isConstant())
+    return std::gcd(T.Coefficient % B.offset(), B.offset());
+  if (B.offset() != 0 || B.terms().size() != 1 || B.terms()[0].Coefficient < 1)
+    return 1;
+  Term Rest = B.terms()[0];
+  Term Common{std::gcd(T.Coefficient % Rest.Coefficient, Rest.Coefficient), {}};
+  for (const AtomRef &Factor : T.Factors) {
+    std::optional<Term> Smaller = divideTerm(Rest, Term{1, {Factor}});
+    if (Smaller && Factor->Range.Low >= 0) {
+      Rest = *Smaller;
+      Common.Factors.push_back(Factor);
+    }
+  }
+  return Expr(0, {Common});
+}
+
+/// The quotient and remainder of \p A, which holds no multiple of \p B.
+static Division divideRest(const Expr &A, const Expr &B) {
+  if (B.isConstant()) {
+    Interval Quotient = rangeOf(AtomKind::Div, A, B);
+    if (Quotient.Low == Quotient.High)
+      return {Quotient.Low, A - B * Quotient.Low};
+  }
+  if (A == 0 || provablyWithin(A, B))
+    return {0, A};
+
+  // (g * x + y) / (g * c) = x / c, when 0 <= y < g.
+  for (const Term &T : A.terms()) {
+    Expr Factor = commonFactor(T, B);
+    if (Factor == 1)
+      continue;
+    auto [High, Low] = splitMultiples(A, Factor);
+    std::optional<Expr> Smaller = exactDiv(B, Factor);
+    if (Smaller && (Low == 0 || provablyWithin(Low, Factor)))
+      return {floorDiv(High, *Smaller), mod(High, *Smaller) * Factor + Low};
+  }
+
+  Division Result{makeAtom(AtomKind::Div, A, B), makeAtom(AtomKind::Mod, A, B)};
+  AtomRef Inner = (A - A.offset()).asAtom();
+  // (x / c + k) / b = (x + k * c) / (c * b)
+  if (Inner && Inner->Kind == AtomKind::Div)
+    Result.Quotient =
+        floorDiv(Inner->Left + Inner->Right * A.offset(), Inner->Right * B);
+  // (x % (c * b) + k) % b = (x + k) % b
+  if (Inner && Inner->Kind == AtomKind::Mod && exactDiv(Inner->Right, B))
+    Result.Remainder = mod(Inner->Left + A.offset(), B);
+  return Result;
+}
+
+static Division divide(const Expr &A, const Expr &B) {
+  if (B.isConstant() && B.offset() <= 1)
+    return {A, 0};
+  Division Whole = splitMultiples(A, B);
+  // Dividing by a sum can leave a remainder more complicated than A.
+  if (!B.isConstant() && (B.terms().size() > 1 || B.offset() != 0) &&
+      Whole.Remainder.terms().size() >= A.terms().size() &&
+      !provablyWithin(Whole.Remainder, B))
+    Whole = {0, A};
+  Division Rest = divideRest(Whole.Remainder, B);
+  return {Whole.Quotient + Rest.Quotient, Rest.Remainder};
+}
+
+Expr floorDiv(const Expr &A, const Expr &B) { return divide(A, B).Quotient; }
+Expr mod(const Expr &A, const Expr &B) { return divide(A, B).Remainder; }
+Expr ceilDiv(const Expr &A, const Expr &B) { return floorDiv(A + B - 1, B); }
+
+Expr alignTo(const Expr &A, int64_t Multiple) {
+  return ceilDiv(A, Multiple) * Multiple;
+}
+
+std::optional<Expr> exactDiv(const Expr &A, const Expr &B) {
+  if (B.isConstant() && B.offset() < 1)
+    return std::nullopt;
+  Division Result = splitMultiples(A, B);
+  return Result.Remainder == 0 ? std::optional(Result.Quotient) : std::nullopt;
+}
+
+static Expr extremum(AtomKind Kind, const Expr &A, const Expr &B) {
+  bool IsMin = Kind == AtomKind::Min;
+  if (A.isConstant() && B.isConstant())
+    return (A.offset() < B.offset()) == IsMin ? A : B;
+  if (provablyAtMost(A, B))
+    return IsMin ? A : B;
+  if (provablyAtMost(B, A))
+    return IsMin ? B : A;
+  return compare(A, B) < 0 ? makeAtom(Kind, A, B) : makeAtom(Kind, B, A);
+}
+
+Expr min(const Expr &A, const Expr &B) { return extremum(AtomKind::Min, A, B); }
+Expr max(const Expr &A, const Expr &B) { return extremum(AtomKind::Max, A, B); }
+
+/// Rebuilds \p E with the value that \p Replace gives for each outermost atom.
+static Expr
+mapAtoms(const Expr &E,
+         function_ref<std::optional<Expr>(const AtomRef &)> Replace) {
+  std::vector<Term> Kept;
+  Expr Rebuilt;
+  for (const Term &T : E.terms()) {
+    Term Same{T.Coefficient, {}};
+    Expr Product = 1;
+    for (const AtomRef &A : T.Factors) {
+      if (std::optional<Expr> New = Replace(A))
+        Product *= *New;
+      else
+        Same.Factors.push_back(A);
+    }
+    if (Same.Factors.size() == T.Factors.size())
+      Kept.push_back(std::move(Same));
+    else
+      Rebuilt += Product * Expr(0, {std::move(Same)});
+  }
+  if (Kept.size() == E.terms().size())
+    return E;
+  return Rebuilt + Expr(E.offset(), std::move(Kept));
+}
+
+unsigned countDivisions(const Expr &E) {
+  unsigned Count = 0;
+  E.forEachAtom([&](const AtomRef &A) {
+    Count += A->Kind == AtomKind::Div || A->Kind == AtomKind::Mod ? 1 : 0;
+  });
+  return Count;
+}
+
+Expr recombine(const Expr &E) {
+  unsigned Before = countDivisions(E);
+  if (Before < 2)
+    return E;
+  for (const Term &T : E.terms()) {
+    for (const AtomRef &Mod : T.Factors) {
+      if (Mod->Kind != AtomKind::Mod)
+        continue;
+      Expr Expanded = Mod->Left - Mod->Right * floorDiv(Mod->Left, Mod->Right);
+      Expr Candidate = mapAtoms(E, [&](const AtomRef &A) {
+        return compare(*A, *Mod) == 0 ? std::optional(Expanded) : std::nullopt;
+      });
+      if (countDivisions(Candidate) < Before)
+        return recombine(Candidate);
+    }
+  }
+  return E;
+}
+
+static Expr rebuildAtom(AtomKind Kind, const Expr &Left, const Expr &Right) {
+  if (Kind == AtomKind::Div)
+    return floorDiv(Left, Right);
+  return Kind == AtomKind::Mod ? mod(Left, Right) : extremum(Kind, Left, Right);
+}
+
+Expr substitute(const Expr &E, const Substitution &Values) {
+  bool Changed = false;
+  Expr Result = mapAtoms(E, [&](const AtomRef &A) -> std::optional<Expr> {
+    if (A->Kind == AtomKind::Symbol) {
+      auto It = Values.find(A.get());
+      if (It == Values.end())
+        return std::nullopt;
+      Changed = true;
+      return It->second;
+    }
+    Expr Left = substitute(A->Left, Values);
+    Expr Right = substitute(A->Right, Values);
+    if (Left == A->Left && Right == A->Right)
+      return std::nullopt;
+    Changed = true;
+    return rebuildAtom(A->Kind, Left, Right);
+  });
+  return Changed ? recombine(Result) : Result;
+}
+
+int64_t estimate(const Expr &E, int64_t Unknown) {
+  Substitution Values;
+  E.forEachSymbol([&](const Symbol &S) {
+    Values[S.key()] = std::min(Unknown, S.key()->Range.High);
+  });
+  return substitute(E, Values).offset();
+}
+
+} // namespace tensorc::sym

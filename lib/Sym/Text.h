@@ -1,0 +1,59 @@
+// Symbolic integers as text.
+#pragma once
+
+#include "Support/Parser.h"
+#include "Sym/Expr.h"
+
+namespace tensorc::sym {
+
+/// Prints expressions, giving distinct symbols distinct names.
+class Printer {
+public:
+  std::string name(const Symbol &S);
+  /// Ends the scope of \p Symbols, so that their names can be used again.
+  void release(ArrayRef<Symbol> Symbols);
+
+  std::string str(const Expr &E);
+  /// `[a, b]`
+  std::string str(ArrayRef<Expr> List);
+  /// `i < 3, j < N`
+  std::string axes(ArrayRef<Symbol> Axes);
+
+private:
+  std::string str(const Atom &A);
+
+  NameSet Names;
+  DenseMap<const Atom *, std::pair<Symbol, std::string>> Known;
+};
+
+/// For messages.
+std::string toString(const Expr &E);
+std::string toString(ArrayRef<Expr> List);
+
+/// Parses expressions over the symbols that are in scope.
+class Scope {
+public:
+  Expr parse(Parser &P);
+  std::vector<Expr> parseList(Parser &P);
+  /// Parses and declares a name.
+  Symbol parseNewSymbol(Parser &P);
+  /// Parses and declares `i < 3`.
+  Symbol parseAxis(Parser &P);
+
+  void declare(const Symbol &S) { Symbols[S.name()] = S; }
+  void bind(StringRef Name, const Expr &Value) { Symbols[Name] = Value; }
+  void release(ArrayRef<Symbol> Ended);
+
+  /// While set, an unknown name declares a symbol and is added to this list.
+  std::vector<Symbol> *Implicit = nullptr;
+
+private:
+  std::string parseUnusedName(Parser &P);
+  Expr parseProduct(Parser &P);
+  Expr parseFactor(Parser &P);
+  Expr parseFunction(Parser &P);
+
+  llvm::StringMap<Expr> Symbols;
+};
+
+} // namespace tensorc::sym

@@ -1,0 +1,97 @@
+#include "Target/Settings.h"
+
+namespace tensorc {
+
+static constexpr StringRef StageNames[] = {
+    "onnx", "graph", "opt-graph", "loops",  "opt-loops", "llvm",
+    "bc",   "asm",   "obj",       "static", "shared"};
+
+StringRef nameOf(Stage S) { return StageNames[static_cast<size_t>(S)]; }
+
+std::optional<Stage> stageNamed(StringRef Name) {
+  for (auto [Number, Known] : llvm::enumerate(StageNames))
+    if (Known == Name && Number != 0)
+      return static_cast<Stage>(Number);
+  return std::nullopt;
+}
+
+StringRef tensorcVersion() { return TENSORC_VERSION; }
+
+Error checkStamp(StringRef Version) {
+  if (Version == tensorcVersion())
+    return Error::success();
+  return error(text("this build intermediate is from tensorc {0}, and this is "
+                    "tensorc {1}",
+                    Version, tensorcVersion()),
+               "build it again from the model or from its graph text");
+}
+
+void Settings::print(raw_ostream &OS) const {
+  OS << "tensorc " << nameOf(Reached) << ' ';
+  if (Reached == Stage::Graph)
+    OS << GraphFormatVersion << '\n';
+  else
+    OS << quote(tensorcVersion()) << '\n';
+  for (const auto &[Key, Value] :
+       {std::pair("module", ModuleName), std::pair("target", Machine.Triple),
+        std::pair("cpu", Machine.Cpu), std::pair("features", Machine.Features)})
+    if (!Value.empty())
+      OS << Key << ' ' << quote(Value) << '\n';
+  if (OptLevel != '2')
+    OS << "optimize O" << OptLevel << '\n';
+  if (StrictMath)
+    OS << "math strict\n";
+}
+
+static Stage parseFirstLine(Parser &P) {
+  Parser::Position Where = P.position();
+  std::string Name = P.word();
+  if (P.accept("-"))
+    Name += "-" + P.word();
+  Stage Reached = stageNamed(Name).value_or(Stage::Shared);
+  if (Reached > Stage::OptLoops)
+    P.fail(Where, "'" + Name + "' is not a stage of tensorc's IR",
+           "the stages are graph, opt-graph, loops and opt-loops");
+  Where = P.position();
+  if (Reached == Stage::Graph && P.kind() == Parser::Kind::Number) {
+    int64_t Version = P.integer();
+    if (Version < 1 || Version > GraphFormatVersion)
+      P.fail(Where,
+             text("this is graph format {0}, and this tensorc reads up "
+                  "to {1}",
+                  Version, GraphFormatVersion),
+             "use a newer tensorc");
+  } else if (Reached != Stage::Graph && P.kind() == Parser::Kind::String) {
+    P.fail(withPlace(checkStamp(P.string()), P.place(Where)));
+  }
+  return Reached;
+}
+
+Settings Settings::parse(Parser &P) {
+  Settings S;
+  if (P.accept("tensorc"))
+    S.Reached = parseFirstLine(P);
+  while (true) {
+    if (P.accept("module")) {
+      S.ModuleName = P.name();
+    } else if (P.accept("target")) {
+      S.Machine.Triple = P.string();
+    } else if (P.accept("cpu")) {
+      S.Machine.Cpu = P.name();
+    } else if (P.accept("features")) {
+      S.Machine.Features = P.string();
+    } else if (P.accept("optimize")) {
+      if (!llvm::is_contained({"O0", "O1", "O2", "O3", "Os"}, P.spelling()))
+        P.failExpecting("O0, O1, O2, O3 or Os");
+      else
+        S.OptLevel = P.word()[1];
+    } else if (P.accept("math")) {
+      P.expect("strict");
+      S.StrictMath = true;
+    } else {
+      return S;
+    }
+  }
+}
+
+} // namespace tensorc

@@ -1,0 +1,49 @@
+// What a stage's file remembers, so that resuming needs no repeated flags.
+#pragma once
+
+#include "Support/Parser.h"
+#include "Target/Target.h"
+
+namespace tensorc {
+
+/// In the order in which they are reached.
+enum class Stage : uint8_t {
+  Model,
+  Graph,
+  OptGraph,
+  Loops,
+  OptLoops,
+  Llvm,
+  Bitcode,
+  Assembly,
+  Object,
+  Static,
+  Shared,
+};
+
+/// As `--emit` spells it.
+StringRef nameOf(Stage S);
+std::optional<Stage> stageNamed(StringRef Name);
+
+StringRef tensorcVersion();
+/// The version of `graph` text. Every later tensorc reads every earlier one.
+constexpr int64_t GraphFormatVersion = 1;
+/// An error unless \p Version, the stamp of a build intermediate, is ours.
+Error checkStamp(StringRef Version);
+
+struct Settings {
+  Stage Reached = Stage::Graph;
+  std::string ModuleName; ///< Empty unless the user gave one.
+  TargetName Machine;
+  char OptLevel = '2'; ///< '0' to '3', or 's'.
+  bool StrictMath = false;
+
+  [[nodiscard]] bool optimizes() const { return OptLevel != '0'; }
+
+  /// The first lines of IR text.
+  void print(raw_ostream &OS) const;
+  /// Every line is optional. With no first line the stage is `graph`.
+  static Settings parse(Parser &P);
+};
+
+} // namespace tensorc

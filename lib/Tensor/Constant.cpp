@@ -1,0 +1,71 @@
+#include "Tensor/Constant.h"
+
+#include "Scalar/Arithmetic.h"
+#include "Scalar/Rewrite.h"
+#include "Tensor/Interpreter.h"
+
+namespace tensorc {
+
+ConstantRef Constant::fromBytes(DType Type, Bytes Data) {
+  auto New = std::make_shared<Constant>();
+  New->Type = Type;
+  New->Count = static_cast<int64_t>(Data.Data.size()) / bytesOf(Type);
+  New->Data = std::move(Data);
+  return New;
+}
+
+ConstantRef Constant::fromNumbers(DType Type, ArrayRef<Number> Values) {
+  std::string Encoded(Values.size() * bytesOf(Type), '\0');
+  encode(Type, Values, Encoded.data());
+  return fromBytes(Type, Bytes::own(std::move(Encoded)));
+}
+
+/// Returns the message of the first failed check, if any.
+static std::string run(const Recipe &How, function_ref<void(StringRef)> Sink) {
+  std::vector<Bytes> Operands;
+  for (const ConstantRef &Operand : How.Operands)
+    Operands.push_back(Operand->materialize());
+  return interpret(How.Axes, How.Body, Operands, Sink);
+}
+
+Expected<ConstantRef> Constant::fromRecipe(Recipe How) {
+  constexpr int64_t EagerCount = 4096;
+  constexpr unsigned MaxDepth = 6;
+  auto New = std::make_shared<Constant>();
+  New->Type = How.Body->Type;
+  New->Count = sym::product(sym::extentsOf(How.Axes)).offset();
+  for (const ConstantRef &Operand : How.Operands)
+    New->Depth = std::max(New->Depth, Operand->Depth + 1);
+  if (New->Count > EagerCount && New->Depth <= MaxDepth &&
+      !contains(How.Body, Op::Checked)) {
+    New->How = std::move(How);
+    return New;
+  }
+  std::string Result;
+  std::string Failure = run(How, [&](StringRef Piece) { Result += Piece; });
+  if (!Failure.empty())
+    return error(Failure);
+  return fromBytes(New->Type, Bytes::own(std::move(Result)));
+}
+
+Number Constant::at(int64_t Index) const {
+  return decode(Type, Data.Data.data() + (Index * bytesOf(Type)));
+}
+
+void Constant::stream(function_ref<void(StringRef)> Sink) const {
+  if (How)
+    run(*How, Sink);
+  else
+    Sink(Data.Data);
+}
+
+Bytes Constant::materialize() const {
+  if (!How)
+    return Data;
+  std::string Result;
+  Result.reserve(bytes());
+  stream([&](StringRef Piece) { Result += Piece; });
+  return Bytes::own(std::move(Result));
+}
+
+} // namespace tensorc

@@ -1,0 +1,48 @@
+// Tensors known at compile time.
+#pragma once
+
+#include "Scalar/Scalar.h"
+#include "Support/Files.h"
+
+namespace tensorc {
+
+class Constant;
+using ConstantRef = std::shared_ptr<const Constant>;
+
+/// How to compute a constant from others: the value of Body for each point of
+/// Axes, in row-major order. Its loads have one index.
+struct Recipe {
+  std::vector<sym::Symbol> Axes;
+  Scalar Body;
+  std::vector<ConstantRef> Operands;
+};
+
+/// A flat run of elements: either bytes, usually mapped from the model's file,
+/// or a recipe that is not evaluated until the bytes are written somewhere.
+class Constant {
+public:
+  static ConstantRef fromBytes(DType Type, Bytes Data);
+  static ConstantRef fromNumbers(DType Type, ArrayRef<Number> Values);
+  /// Fails if the recipe checks an index that is out of range.
+  static Expected<ConstantRef> fromRecipe(Recipe How);
+
+  [[nodiscard]] DType type() const { return Type; }
+  [[nodiscard]] int64_t count() const { return Count; }
+  [[nodiscard]] int64_t bytes() const { return Count * bytesOf(Type); }
+  [[nodiscard]] bool isLazy() const { return How.has_value(); }
+
+  /// Only for a constant that is not lazy.
+  [[nodiscard]] Number at(int64_t Index) const;
+  /// Hands all the bytes to \p Sink, in order and in pieces of bounded size.
+  void stream(function_ref<void(StringRef)> Sink) const;
+  [[nodiscard]] Bytes materialize() const;
+
+private:
+  DType Type = DType::F32;
+  int64_t Count = 0;
+  Bytes Data;
+  std::optional<Recipe> How;
+  unsigned Depth = 0; ///< Of recipes that rest on recipes.
+};
+
+} // namespace tensorc

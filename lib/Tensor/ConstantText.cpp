@@ -1,0 +1,126 @@
+#include "Tensor/ConstantText.h"
+
+#include "Scalar/Arithmetic.h"
+#include "Scalar/Text.h"
+
+#include "llvm/Support/Path.h"
+
+namespace tensorc {
+
+int64_t ConstantLayout::place(const ConstantRef &C) {
+  auto [It, IsNew] =
+      Offsets.try_emplace(C.get(), llvm::alignTo(Size, Alignment));
+  if (IsNew) {
+    Placed.push_back(C);
+    Size = It->second + C->bytes();
+  }
+  return It->second;
+}
+
+void ConstantLayout::stream(function_ref<void(StringRef)> Sink) const {
+  int64_t Written = 0;
+  for (const ConstantRef &C : Placed) {
+    int64_t Offset = Offsets.lookup(C.get());
+    Sink(std::string(Offset - Written, '\0'));
+    C->stream(Sink);
+    Written = Offset + C->bytes();
+  }
+}
+
+void ConstantPrinter::print(const ConstantRef &C, raw_ostream &OS) {
+  constexpr int64_t MaxListed = 64;
+  if (C->count() <= MaxListed) {
+    OS << '[';
+    llvm::interleaveComma(llvm::seq(C->count()), OS, [&](int64_t I) {
+      OS << numberToText(C->type(), C->at(I));
+    });
+    OS << ']';
+  } else if (Mode == Large::Elided) {
+    OS << "elided";
+  } else if (Mode == Large::InFile) {
+    OS << "data(" << quote(DataFile) << ", " << Layout.place(C) << ')';
+  } else {
+    OS << "hex(\"";
+    C->stream([&](StringRef Piece) { OS << llvm::toHex(Piece); });
+    OS << "\")";
+  }
+}
+
+Expected<Bytes> readCompanionFile(StringRef Referrer, StringRef Name) {
+  namespace path = llvm::sys::path;
+  if (path::is_absolute(Name) || Name.contains('\0') ||
+      llvm::is_contained(llvm::make_range(path::begin(Name), path::end(Name)),
+                         ".."))
+    return error("the data file '" + Name + "' is outside the model's folder",
+                 "keep it beside the model, and refer to it by its name");
+  Expected<Bytes> File =
+      readFile(siblingPath(Referrer, Name == "-" ? "./-" : Name));
+  if (File)
+    return File;
+  return amend(File.takeError(), [&](Diagnostic &D) {
+    D.Notes.push_back(text("it holds weights of {0}; keep the two together",
+                           path::filename(Referrer)));
+  });
+}
+
+ConstantRef ConstantParser::parseData(Parser &P, DType Type, int64_t Count) {
+  Parser::Position Where = P.position();
+  std::string Name = P.string();
+  P.expect(",");
+  int64_t Offset = P.integer();
+  if (P.failed())
+    return nullptr;
+  if (!Files.contains(Name)) {
+    Expected<Bytes> File = readCompanionFile(P.file(), Name);
+    if (!File) {
+      P.fail(File.takeError());
+      return nullptr;
+    }
+    Files[Name] = *File;
+  }
+  const Bytes &File = Files[Name];
+  size_t Size = Count * bytesOf(Type);
+  StringRef Data = File.Data.substr(Offset, Size);
+  if (Data.size() != Size)
+    P.fail(Where, text("'{0}' has {1} bytes, too few for {2} at offset {3}",
+                       Name, File.Data.size(), Size, Offset));
+  return Constant::fromBytes(Type, File.share(Data));
+}
+
+ConstantRef ConstantParser::parse(Parser &P, DType Type, int64_t Count) {
+  Parser::Position Where = P.position();
+  ConstantRef Result;
+  if (P.at("[")) {
+    std::vector<Number> Values;
+    P.list("[", "]", [&] { Values.push_back(parseNumber(P, Type)); });
+    Result = Constant::fromNumbers(Type, Values);
+  } else if (P.at("elided")) {
+    P.fail(Where, "this constant was left out when the text was printed",
+           "write the stage with --emit to keep its constants");
+  } else if (P.at("data") || P.at("hex") || P.at("splat")) {
+    std::string Form = P.word();
+    P.expect("(");
+    std::string Decoded;
+    if (Form == "data") {
+      Result = parseData(P, Type, Count);
+    } else if (Form == "splat") {
+      Scalar Value = constant(Type, parseNumber(P, Type));
+      if (!P.failed())
+        Result = llvm::cantFail(
+            Constant::fromRecipe({{sym::Symbol("i", Count)}, Value, {}}));
+    } else if (llvm::tryGetFromHex(P.string(), Decoded)) {
+      Result = Constant::fromBytes(Type, Bytes::own(std::move(Decoded)));
+    } else {
+      P.fail(Where, "this is not a string of hexadecimal digits");
+    }
+    P.expect(")");
+  } else {
+    P.failExpecting("a list of numbers, 'splat', 'data' or 'hex'");
+  }
+  if (Result && Result->count() != Count)
+    P.fail(Where, text("the type has {0}, but there are {1}",
+                       plural(Count, "element"), Result->count()));
+  return P.failed() ? nullptr : Result;
+}
+
+} // namespace tensorc

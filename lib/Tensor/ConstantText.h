@@ -1,0 +1,55 @@
+// Constants in IR text: small ones as numbers, large ones in a file beside it.
+#pragma once
+
+#include "Support/Parser.h"
+#include "Tensor/Constant.h"
+
+namespace tensorc {
+
+/// Lays constants out one after another, as in a data file or in an artifact.
+class ConstantLayout {
+public:
+  static constexpr int64_t Alignment = 64;
+
+  /// The offset of \p C, which is placed once however often it is asked for.
+  int64_t place(const ConstantRef &C);
+  [[nodiscard]] int64_t size() const { return Size; }
+  void stream(function_ref<void(StringRef)> Sink) const;
+
+private:
+  std::vector<ConstantRef> Placed;
+  DenseMap<const Constant *, int64_t> Offsets;
+  int64_t Size = 0;
+};
+
+class ConstantPrinter {
+public:
+  enum class Large : uint8_t { Elided, Inline, InFile };
+  explicit ConstantPrinter(Large Mode, std::string DataFile = "")
+      : Mode(Mode), DataFile(std::move(DataFile)) {}
+
+  /// `[1.0, 2.0]`, `data("FILE", OFFSET)`, `hex("...")` or `elided`.
+  void print(const ConstantRef &C, raw_ostream &OS);
+  /// The contents of the data file.
+  [[nodiscard]] const ConstantLayout &layout() const { return Layout; }
+
+private:
+  Large Mode;
+  std::string DataFile;
+  ConstantLayout Layout;
+};
+
+class ConstantParser {
+public:
+  /// Also reads `splat(VALUE)`. Null after an error.
+  ConstantRef parse(Parser &P, DType Type, int64_t Count);
+
+private:
+  ConstantRef parseData(Parser &P, DType Type, int64_t Count);
+  llvm::StringMap<Bytes> Files;
+};
+
+/// Maps \p Name, which \p Referrer mentions and which must lie in its folder.
+Expected<Bytes> readCompanionFile(StringRef Referrer, StringRef Name);
+
+} // namespace tensorc

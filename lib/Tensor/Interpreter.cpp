@@ -1,0 +1,300 @@
+// The interpreter works on columns of a few thousand points at once, so that
+// dispatch costs nothing and weights are transformed at near copying speed.
+#include "Tensor/Interpreter.h"
+
+#include "Scalar/Arithmetic.h"
+#include "Scalar/Rewrite.h"
+
+#include "llvm/Support/MathExtras.h"
+#include "llvm/Support/Parallel.h"
+
+#include <unordered_map>
+
+namespace tensorc {
+namespace {
+
+using Column = std::vector<Number>;
+
+/// A block of points: all of the trailing axes, and a slice of the one before.
+struct Blocking {
+  static constexpr int64_t Capacity = 2048;
+
+  explicit Blocking(ArrayRef<sym::Symbol> Axes) : Axes(Axes) {
+    Sliced = Axes.size() - 1;
+    while (Sliced > 0 && Whole * extent(Sliced) <= Capacity)
+      Whole *= extent(Sliced--);
+    Slice = std::min(extent(Sliced), Capacity / Whole);
+    Slices = llvm::divideCeilSigned(extent(Sliced), Slice);
+    Count = Slices;
+    for (size_t Axis = 0; Axis < Sliced; ++Axis)
+      Count *= extent(Axis);
+  }
+  [[nodiscard]] int64_t extent(size_t Axis) const {
+    return Axes[Axis].extent().offset();
+  }
+
+  ArrayRef<sym::Symbol> Axes;
+  size_t Sliced;
+  int64_t Whole = 1; ///< Points in the trailing axes.
+  int64_t Slice;
+  int64_t Slices;
+  int64_t Count;
+};
+
+class BlockInterpreter {
+public:
+  BlockInterpreter(const Blocking &Blocks, const Scalar &Body,
+                   ArrayRef<Bytes> Tensors)
+      : Blocks(Blocks), Body(Body), Tensors(Tensors),
+        Width(Blocks.Whole * Blocks.Slice) {
+    int64_t Stride = 1;
+    for (size_t Axis = Blocks.Axes.size(); Axis-- > Blocks.Sliced;) {
+      Column &Steps = WithinBlock[Blocks.Axes[Axis].key()];
+      for (int64_t Point = 0; Point < static_cast<int64_t>(Width); ++Point)
+        Steps.push_back({.Int = Point / Stride % Blocks.extent(Axis)});
+      Stride *= Blocks.extent(Axis);
+    }
+    visit(Body, [&](const Scalar &S) {
+      NodeState &State = States[S.get()];
+      State.Values.assign(Width, S->Value);
+      for (const sym::Symbol &Free : freeSymbols(S))
+        State.Inputs.push_back(&Origins[Free.key()]);
+    });
+  }
+
+  void run(int64_t Block, std::string &Out) {
+    int64_t First = Block % Blocks.Slices * Blocks.Slice;
+    move(Blocks.Axes[Blocks.Sliced], First);
+    Block /= Blocks.Slices;
+    for (size_t Axis = Blocks.Sliced; Axis-- > 0;) {
+      move(Blocks.Axes[Axis], Block % Blocks.extent(Axis));
+      Block /= Blocks.extent(Axis);
+    }
+    Active = Blocks.Whole *
+             std::min(Blocks.Slice, Blocks.extent(Blocks.Sliced) - First);
+    size_t End = Out.size();
+    Out.resize(End + (Active * bytesOf(Body->Type)));
+    encode(Body->Type, ArrayRef(valueOf(Body)).take_front(Active), &Out[End]);
+  }
+
+  std::string Failure;
+
+private:
+  /// A symbol's value at the block's first point.
+  struct Origin {
+    int64_t Value = 0;
+    uint64_t ChangedAt = 0;
+  };
+  struct NodeState {
+    Column Values;
+    SmallVector<const Origin *> Inputs;
+    uint64_t ComputedAt = 0;
+    /// The linear part of the node's index, which is the same in every block.
+    Column IndexSteps;
+  };
+
+  void move(const sym::Symbol &S, int64_t Value) {
+    Origin &O = Origins[S.key()];
+    if (O.Value != Value)
+      O = {Value, ++Clock};
+  }
+
+  Column valueOf(const sym::Atom &A) {
+    if (A.Kind == sym::AtomKind::Symbol) {
+      Column Values = WithinBlock.lookup(&A);
+      Values.resize(Width);
+      for (int64_t Start = Origins[&A].Value; Number &N : Values)
+        N.Int += Start;
+      return Values;
+    }
+    Column Left;
+    Column Right;
+    Column Steps;
+    evaluateIndex(A.Left, Steps, Left);
+    Steps.clear();
+    evaluateIndex(A.Right, Steps, Right);
+    constexpr Op Kinds[] = {Op::Const, Op::FloorDiv, Op::Mod, Op::Min, Op::Max};
+    evaluate(Kinds[static_cast<int>(A.Kind)], DType::I64,
+             {Left.data(), Right.data()}, Left);
+    return Left;
+  }
+
+  static bool isLinear(const sym::Term &T) {
+    return T.Factors.size() == 1 && T.Factors[0]->Kind == sym::AtomKind::Symbol;
+  }
+
+  void evaluateIndex(const sym::Expr &E, Column &Steps, Column &Out) {
+    bool FirstTime = Steps.empty();
+    Steps.resize(Width);
+    int64_t Base = E.offset();
+    for (const sym::Term &T : llvm::make_filter_range(E.terms(), isLinear)) {
+      Base += T.Coefficient * Origins[T.Factors[0].get()].Value;
+      if (FirstTime)
+        for (auto [Sum, Step] :
+             llvm::zip(Steps, WithinBlock.lookup(T.Factors[0].get())))
+          Sum.Int += T.Coefficient * Step.Int;
+    }
+    Out.resize(Width);
+    for (size_t I = 0; I < Width; ++I)
+      Out[I].Int = Base + Steps[I].Int;
+    for (const sym::Term &T : E.terms()) {
+      if (isLinear(T))
+        continue;
+      Column Product(Width, Number{.Int = T.Coefficient});
+      for (const sym::AtomRef &Factor : T.Factors)
+        combine(Op::Mul, DType::I64, Product, valueOf(*Factor));
+      combine(Op::Add, DType::I64, Out, Product);
+    }
+  }
+
+  static void combine(Op Kind, DType Type, Column &Into, const Column &With) {
+    evaluate(Kind, Type, {Into.data(), With.data()}, Into);
+  }
+
+  void evaluateLoad(const ScalarNode &N, NodeState &State) {
+    Column &Out = State.Values;
+    evaluateIndex(N.Indices[0], State.IndexSteps, Out);
+    if (N.lookup(0))
+      combine(Op::Add, DType::I64, Out, valueOf(N.lookup(0)));
+    const Number *Mask = N.mask() ? valueOf(N.mask()).data() : nullptr;
+    StringRef Data = Tensors[N.Slot].Data;
+    uint64_t Count = Data.size() / bytesOf(N.Type);
+    SmallVector<size_t> Skipped;
+    for (size_t I = 0; I < Width; ++I) {
+      if (static_cast<uint64_t>(Out[I].Int) >= Count ||
+          (Mask && Mask[I].Int == 0)) {
+        Skipped.push_back(I);
+        Out[I].Int = 0;
+      }
+    }
+    if (Count != 0)
+      gather(N.Type, Data.data(), Out, Out);
+    for (size_t I : Skipped)
+      Out[I].Int = 0;
+  }
+
+  void evaluateChecked(const ScalarNode &N, Column &Out) {
+    Out = valueOf(N.Args[1]);
+    const Column &Limit = valueOf(N.Args[2]);
+    const Number *Mask = N.mask() ? valueOf(N.mask()).data() : nullptr;
+    for (size_t I = 0; I < Width; ++I) {
+      if (Out[I].Int >= 0 && Out[I].Int < Limit[I].Int)
+        continue;
+      Out[I].Int = 0;
+      if (I < Active && (!Mask || Mask[I].Int != 0))
+        Failure = N.Message;
+    }
+  }
+
+  void accumulate(const ScalarNode &N, ArrayRef<sym::Symbol> Axes,
+                  Column &Out) {
+    if (Axes.empty()) {
+      combine(N.Combine, N.Type, Out, valueOf(N.Args[0]));
+      return;
+    }
+    for (int64_t Step = 0; Step < Axes[0].extent().offset(); ++Step) {
+      move(Axes[0], Step);
+      accumulate(N, Axes.drop_front(), Out);
+    }
+  }
+
+  void compute(const ScalarNode &N, NodeState &State) {
+    Column &Out = State.Values;
+    switch (N.Kind) {
+    case Op::Const:
+      break;
+    case Op::Index:
+      evaluateIndex(N.Indices[0], State.IndexSteps, Out);
+      break;
+    case Op::Load:
+      evaluateLoad(N, State);
+      break;
+    case Op::Checked:
+      evaluateChecked(N, Out);
+      break;
+    case Op::Reduce:
+      Out.assign(Width, identityOf(N.Combine, N.Type)->Value);
+      accumulate(N, N.Axes, Out);
+      break;
+    case Op::Cast:
+      for (auto [Result, Value] : llvm::zip(Out, valueOf(N.Args[0])))
+        Result = convert(N.Args[0]->Type, N.Type, Value);
+      break;
+    case Op::Bitcast:
+      for (auto [Result, Value] : llvm::zip(Out, valueOf(N.Args[0]))) {
+        std::array<char, sizeof(Number)> Bits{};
+        encode(N.Args[0]->Type, Value, Bits.data());
+        Result = decode(N.Type, Bits.data());
+      }
+      break;
+    default: {
+      SmallVector<const Number *, 3> Operands;
+      for (const Scalar &Arg : N.Args)
+        Operands.push_back(valueOf(Arg).data());
+      evaluate(N.Kind, N.Args.back()->Type, Operands, Out);
+    }
+    }
+  }
+
+  /// Computes a node again only if a symbol that it uses has moved.
+  const Column &valueOf(const Scalar &S) {
+    NodeState &State = States[S.get()];
+    if (State.ComputedAt == 0 ||
+        llvm::any_of(State.Inputs, [&](const Origin *O) {
+          return O->ChangedAt > State.ComputedAt;
+        })) {
+      compute(*S, State);
+      State.ComputedAt = Clock;
+    }
+    return State.Values;
+  }
+
+  const Blocking &Blocks;
+  Scalar Body;
+  ArrayRef<Bytes> Tensors;
+  size_t Width;
+  size_t Active = 0;
+  uint64_t Clock = 1;
+  DenseMap<const sym::Atom *, Column> WithinBlock;
+  std::unordered_map<const sym::Atom *, Origin> Origins;
+  std::unordered_map<const ScalarNode *, NodeState> States;
+};
+
+} // namespace
+
+std::string interpret(ArrayRef<sym::Symbol> Axes, const Scalar &Body,
+                      ArrayRef<Bytes> Tensors,
+                      function_ref<void(StringRef)> Sink) {
+  constexpr int64_t BlocksPerTask = 64;
+  constexpr int64_t TasksPerRound = 16;
+  if (sym::product(sym::extentsOf(Axes)) == 0)
+    return "";
+  sym::Symbol Only("i", 1);
+  Blocking Blocks(Axes.empty() ? ArrayRef(Only) : Axes);
+  int64_t Tasks = llvm::divideCeilSigned(Blocks.Count, BlocksPerTask);
+  for (int64_t First = 0; First < Tasks; First += TasksPerRound) {
+    size_t Round = std::min(TasksPerRound, Tasks - First);
+    std::vector<std::string> Results(Round);
+    std::vector<std::string> Failures(Round);
+    auto RunTask = [&](size_t Task) {
+      BlockInterpreter Interpreter(Blocks, Body, Tensors);
+      int64_t Begin = (First + static_cast<int64_t>(Task)) * BlocksPerTask;
+      for (int64_t Block = Begin;
+           Block < std::min(Begin + BlocksPerTask, Blocks.Count); ++Block)
+        Interpreter.run(Block, Results[Task]);
+      Failures[Task] = Interpreter.Failure;
+    };
+    if (Round == 1)
+      RunTask(0);
+    else
+      llvm::parallelFor(0, Round, RunTask);
+    for (size_t Task = 0; Task < Round; ++Task) {
+      if (!Failures[Task].empty())
+        return Failures[Task];
+      Sink(Results[Task]);
+    }
+  }
+  return "";
+}
+
+} // namespace tensorc

@@ -1,0 +1,111 @@
+#include "Tensor/TensorType.h"
+
+#include "Scalar/Text.h"
+
+namespace tensorc {
+
+bool TensorType::isStatic() const {
+  return llvm::all_of(Dims, [](const sym::Expr &D) { return D.isConstant(); });
+}
+
+void TensorType::setOrder(std::vector<unsigned> Axes) {
+  Order = Axes;
+  llvm::erase_if(Axes, [&](unsigned Axis) { return Dims[Axis] == 1; });
+  if (llvm::is_sorted(Axes))
+    Order.clear();
+}
+
+sym::Expr TensorType::offsetOf(ArrayRef<sym::Expr> Indices) const {
+  return sym::flatten(inMemoryOrder(Indices), inMemoryOrder<sym::Expr>(Dims));
+}
+
+Scalar TensorType::flatten(const ScalarNode &Load, unsigned Slot) const {
+  Scalar Lookup = index(0);
+  for (size_t Axis = 0; Axis < rank(); ++Axis) {
+    if (!Load.lookup(Axis))
+      continue;
+    Shape Step(rank());
+    Step[Axis] = 1;
+    Lookup = Lookup + Load.lookup(Axis) * index(offsetOf(Step));
+  }
+  return load(Slot, Element, offsetOf(Load.Indices), Load.mask(), Lookup);
+}
+
+std::string TensorType::whyInvalid() const {
+  if (rank() > MaxRank)
+    return text("a tensor has {0} axes, and the limit is {1}", rank(), MaxRank);
+  double Count = 1;
+  for (const sym::Expr &Dim : Dims) {
+    if (sym::rangeOf(Dim).High < 0)
+      return text("the shape {0} has a negative dimension",
+                  sym::toString(Dims));
+    Count *= std::max(1.0, static_cast<double>(sym::estimate(Dim, 1)));
+  }
+  if (Count > static_cast<double>(MaxElements))
+    return text("the shape {0} has more than 2^38 elements",
+                sym::toString(Dims));
+  return "";
+}
+
+std::string TensorType::str() const {
+  return nameOf(Element).str() + sym::toString(Dims);
+}
+
+std::string TensorType::str(sym::Printer &Symbols) const {
+  return nameOf(Element).str() + Symbols.str(Dims) + placementText();
+}
+
+std::string TensorType::placementText() const {
+  std::string Text;
+  if (!Order.empty())
+    Text = text(" order[{0}]", llvm::make_range(Order.begin(), Order.end()));
+  return Space == MemorySpace::Device ? Text + " device" : Text;
+}
+
+TensorType TensorType::parse(Parser &P, sym::Scope &Symbols) {
+  TensorType Type{parseDType(P)};
+  Type.Dims = Symbols.parseList(P);
+  Type.parsePlacement(P);
+  return Type;
+}
+
+void TensorType::parsePlacement(Parser &P) {
+  Parser::Position Where = P.position();
+  if (std::string Why = whyInvalid(); !Why.empty())
+    P.fail(Where, Why);
+  if (P.accept("order")) {
+    std::vector<unsigned> Axes;
+    P.list("[", "]", [&] {
+      Axes.push_back(std::clamp<int64_t>(P.integer(), -1, MaxRank));
+    });
+    auto All = llvm::seq<unsigned>(rank());
+    if (std::is_permutation(Axes.begin(), Axes.end(), All.begin(), All.end()))
+      setOrder(Axes);
+    else
+      P.fail(Where, "an order lists each axis once");
+  }
+  if (P.accept("device"))
+    Space = MemorySpace::Device;
+}
+
+Expected<std::vector<sym::Symbol>> dimensionsOf(ArrayRef<Port> Inputs) {
+  std::vector<sym::Symbol> Alone;
+  for (const Port &Input : Inputs)
+    for (const sym::Expr &Dim : Input.Type.Dims)
+      if (sym::Symbol S = Dim.asSymbol(); S && !llvm::is_contained(Alone, S))
+        Alone.push_back(S);
+  sym::Symbol Hidden;
+  for (const Port &Input : Inputs)
+    for (const sym::Expr &Dim : Input.Type.Dims)
+      Dim.forEachSymbol([&](const sym::Symbol &S) {
+        if (!llvm::is_contained(Alone, S))
+          Hidden = S;
+      });
+  if (Hidden)
+    return error("the dimension '" + Hidden.name() +
+                     "' cannot be read from any input's shape",
+                 "use it by itself as a dimension of an input");
+  return Alone;
+}
+
+} // namespace tensorc

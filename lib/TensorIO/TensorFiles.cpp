@@ -1,0 +1,107 @@
+#include "TensorIO/TensorFiles.h"
+
+#include "Frontend/OnnxProto.h"
+#include "Scalar/Arithmetic.h"
+
+#include "llvm/Support/FileSystem.h"
+
+namespace fs = llvm::sys::fs;
+
+namespace tensorc {
+
+Number Array::at(int64_t Index) const {
+  return decode(Type.Element,
+                Data.Data.data() + (Index * bytesOf(Type.Element)));
+}
+
+static Expected<std::vector<Array>> decodeFile(StringRef Path) {
+  TC_TRY(Bytes File, readFile(Path));
+  if (File.Data.starts_with("PK") || extensionOf(Path) == ".npz") {
+    TC_TRY(auto Arrays, readNpz(Path));
+    // numpy.savez numbers the arrays that were given no name.
+    for (auto [Position, A] : llvm::enumerate(Arrays))
+      if (A.Name == text("arr_{0}", Position))
+        A.Name.clear();
+    return Arrays;
+  }
+  if (File.Data.starts_with("\x93") || extensionOf(Path) == ".npy") {
+    TC_TRY(Array A, readNpy(File));
+    return std::vector{A};
+  }
+  if (extensionOf(Path) != ".pb")
+    return error("this is not an npy, npz or pb file");
+  TC_TRY(graph::Value V, onnx::TensorReader(File, Path.str()).read(File.Data));
+  return std::vector{Array{"", V->Type, V->Data->materialize()}};
+}
+
+static Expected<std::vector<Array>> readOneFile(StringRef Path) {
+  Expected<std::vector<Array>> Arrays = decodeFile(Path);
+  if (!Arrays)
+    return withPlace(Arrays.takeError(), displayName(Path));
+  return Arrays;
+}
+
+static Expected<std::vector<Array>> readFolder(StringRef Folder,
+                                               StringRef Role) {
+  std::vector<Array> Arrays;
+  while (true) {
+    std::string Path =
+        text("{0}/{1}_{2}.pb", Folder.rtrim('/'), Role, Arrays.size());
+    if (!fs::exists(Path))
+      return Arrays;
+    TC_TRY(auto One, readOneFile(Path));
+    llvm::append_range(Arrays, One);
+  }
+}
+
+Expected<std::vector<Array>> readArrays(StringRef Argument, StringRef Role) {
+  if (fs::is_directory(Argument))
+    return readFolder(Argument, Role);
+  auto [Name, Path] = Argument.split('=');
+  if (Path.empty() || fs::exists(Argument))
+    return readOneFile(Argument);
+  TC_TRY(auto Arrays, readOneFile(Path));
+  if (Arrays.size() != 1)
+    return errorAt(Path, text("'{0}' needs one array, but this file has {1}",
+                              Name, Arrays.size()));
+  Arrays[0].Name = Name;
+  return Arrays;
+}
+
+static bool namesFolder(StringRef Path) {
+  return Path.ends_with("/") || fs::is_directory(Path);
+}
+
+Error checkArraysPath(StringRef Path, size_t Count) {
+  std::string Extension = extensionOf(Path);
+  bool HoldsOne = Extension == ".npy" || Extension == ".pb";
+  if (namesFolder(Path) || Extension == ".npz" || (HoldsOne && Count == 1))
+    return Error::success();
+  return usageError(
+      text("cannot write {0} to '{1}'", plural(Count, "output"), Path),
+      "give an .npz file, or a folder that ends in '/'");
+}
+
+Error writeArrays(StringRef Path, ArrayRef<Array> Arrays) {
+  auto Encode = [](const Array &A) {
+    return onnx::writeTensor(A.Name, A.Type, A.Data.Data);
+  };
+  OutputSet Outputs;
+  if (namesFolder(Path)) {
+    if (std::error_code Code = fs::create_directories(Path))
+      return errorAt(Path, "cannot create the folder: " + Code.message());
+    for (auto [Number, A] : llvm::enumerate(Arrays))
+      TC_CHECK(Outputs.write(text("{0}/output_{1}.pb", Path.rtrim('/'), Number),
+                             Encode(A)));
+  } else if (extensionOf(Path) == ".npz") {
+    TC_TRY(std::string Temporary, Outputs.reserve(Path));
+    TC_CHECK(withPlace(writeNpz(Temporary, Arrays), Path));
+  } else {
+    TC_CHECK(Outputs.write(Path, extensionOf(Path) == ".pb"
+                                     ? Encode(Arrays[0])
+                                     : writeNpy(Arrays[0])));
+  }
+  return Outputs.commit();
+}
+
+} // namespace tensorc

@@ -1,0 +1,32 @@
+// Tensors in the files that users have: npy, npz and ONNX's pb.
+#pragma once
+
+#include "Support/Files.h"
+#include "Tensor/TensorType.h"
+
+namespace tensorc {
+
+/// A row-major tensor of static shape.
+struct Array {
+  std::string Name; ///< Empty if only its position says what it is.
+  TensorType Type;
+  Bytes Data;
+
+  [[nodiscard]] int64_t count() const { return Type.count().offset(); }
+  [[nodiscard]] Number at(int64_t Index) const;
+};
+
+Expected<Array> readNpy(const Bytes &File);
+std::string writeNpy(const Array &A);
+
+Expected<std::vector<Array>> readNpz(StringRef Path);
+Error writeNpz(StringRef Path, ArrayRef<Array> Arrays);
+
+/// Reads an npz, an npy, a pb, `NAME=FILE`, or a folder of `ROLE_N.pb`.
+Expected<std::vector<Array>> readArrays(StringRef Argument, StringRef Role);
+/// Writes an npz, one array as npy or pb, or a folder of `output_N.pb`.
+Error writeArrays(StringRef Path, ArrayRef<Array> Arrays);
+/// Whether writeArrays() knows what to do with \p Path.
+Error checkArraysPath(StringRef Path, size_t Count);
+
+} // namespace tensorc

@@ -1,0 +1,57 @@
+// Moves a batch normalisation into the weights and bias of the convolution
+// before it.
+#include "Ops/Operators.h"
+#include "Transforms/Passes.h"
+#include "Transforms/Rewriter.h"
+
+namespace tensorc::graph {
+
+static bool allConstantOf(ArrayRef<Value> Values, DType Type) {
+  return llvm::all_of(
+      Values, [&](const Value &V) { return V->Data && V->element() == Type; });
+}
+
+// Both are stated with the normalisation itself: the new bias is the old one
+// normalised, and the new weights are the old ones normalised with no shift.
+static Expected<Value> fold(Builder &B, const Node &Norm, const Node &Conv) {
+  Value Weights = Conv.Inputs[1];
+  const sym::Expr &Filters = Weights->shape()[0];
+  Value Zeros = makeConstant(Weights->element(), {Filters},
+                             std::vector<Number>(Filters.offset()));
+  auto Normalize = [&](const Value &V, const Value &Shift,
+                       const Value &Mean) -> Expected<Value> {
+    TC_TRY(Value Rows,
+           ops::call(B, "Reshape", {V, ops::sizes(B, {1, Filters, -1})}));
+    TC_TRY(Rows, ops::call(B, "BatchNormalization",
+                           {Rows, Norm.Inputs[1], Shift, Mean, Norm.Inputs[4]},
+                           Norm.Attrs));
+    return ops::call(B, "Reshape", {Rows, ops::sizes(B, V->shape())});
+  };
+  TC_TRY(Value NewWeights, Normalize(Weights, Zeros, Zeros));
+  TC_TRY(Value NewBias,
+         Normalize(Conv.Inputs.size() > 2 ? Conv.Inputs[2] : Zeros,
+                   Norm.Inputs[2], Norm.Inputs[3]));
+  B.Loc.absorb(Conv.Loc);
+  return ops::call(B, "Conv", {Conv.Inputs[0], NewWeights, NewBias},
+                   Conv.Attrs);
+}
+
+Error foldBatchNorm(Graph &G) {
+  Rewriter R(G);
+  TC_CHECK(R.run([&](Node &N, Builder &B) -> Rewriter::Outcome {
+    Node *Conv =
+        N.is("BatchNormalization") ? R.soleUseOf(N.Inputs[0], "Conv") : nullptr;
+    if (!Conv)
+      return keep();
+    // Scaled weights may not fit a half-precision type.
+    DType Type = arithmeticType(N.Inputs[0]->element());
+    if (!allConstantOf(ArrayRef(N.Inputs).drop_front(), Type) ||
+        !allConstantOf(ArrayRef(Conv->Inputs).drop_front(), Type) ||
+        Conv->Inputs[1]->Data->count() == 0)
+      return keep();
+    return replaceWith(fold(B, N, *Conv));
+  }));
+  return removeDeadCode(G);
+}
+
+} // namespace tensorc::graph

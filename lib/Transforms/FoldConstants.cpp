@@ -1,0 +1,47 @@
+// Turns a compute that reads only constants into a constant. A large one stays
+// a recipe until the weights are written.
+#include "Scalar/Rewrite.h"
+#include "Transforms/Passes.h"
+#include "Transforms/Rewriter.h"
+
+namespace tensorc::graph {
+
+static bool isWorthFolding(const Node &N, bool ForSize) {
+  constexpr int64_t AlwaysSmall = 4096;
+  constexpr int64_t MaxSteps = int64_t{1} << 33;
+  const TensorType &Type = N.Outputs[0]->Type;
+  int64_t InputBytes = 0;
+  for (const Value &Input : N.Inputs) {
+    if (!Input->Data)
+      return false;
+    InputBytes += Input->Data->bytes();
+  }
+  if (!Type.isStatic() ||
+      !llvm::all_of(freeSymbols(N.Body), [&](const sym::Symbol &S) {
+        return llvm::is_contained(N.Axes, S);
+      }))
+    return false;
+  // A broadcast is cheaper to index than to store. Widening is folded, so that
+  // half-precision weights are not converted on every call.
+  int64_t Growth = ForSize ? 1 : 4;
+  return Type.bytes().offset() <= std::max(AlwaysSmall, InputBytes * Growth) &&
+         countSteps(N.Body, N.Axes) <= MaxSteps;
+}
+
+Error foldConstants(Graph &G) {
+  bool ForSize = G.Options.OptLevel == 's';
+  return Rewriter(G).run([&](Node &N, Builder &) -> Rewriter::Outcome {
+    if (N.Kind != NodeKind::Compute || !isWorthFolding(N, ForSize))
+      return keep();
+    const TensorType &Type = N.Outputs[0]->Type;
+    Recipe How{Type.inMemoryOrder<sym::Symbol>(N.Axes), N.flatBody(), {}};
+    for (const Value &Input : N.Inputs)
+      How.Operands.push_back(Input->Data);
+    Expected<ConstantRef> Data = Constant::fromRecipe(std::move(How));
+    if (!Data)
+      return withPlace(Data.takeError(), N.Loc.Place);
+    return replaceWith(makeConstant(Type, *Data));
+  });
+}
+
+} // namespace tensorc::graph

@@ -1,0 +1,195 @@
+// Fusion is inlining: a producer's expression takes the place of the loads that
+// read its result. A fused kernel is just a compute with a larger body.
+#include "Scalar/Rewrite.h"
+#include "Transforms/Passes.h"
+
+namespace tensorc::graph {
+namespace {
+
+constexpr unsigned MaxFusedNodes = 160;
+
+bool reduces(const Node &N) { return contains(N.Body, Op::Reduce); }
+
+/// Moves elements, or makes them from their indices, at next to no cost.
+bool isView(const Node &N) {
+  constexpr unsigned MaxNodes = 8;
+  constexpr unsigned MaxDivisions = 12;
+  if (N.Body.is(Op::Load))
+    return N.Body->Depth == 1 &&
+           llvm::all_of(N.Body->Indices, [](const sym::Expr &Index) {
+             return sym::countDivisions(Index) <= MaxDivisions;
+           });
+  return N.Inputs.empty() && countNodes(N.Body) <= MaxNodes && !reduces(N) &&
+         !contains(N.Body, Op::Checked);
+}
+
+bool isPadding(const Node &N) {
+  return N.Body.is(Op::Load) && collect(N.Body, Op::Load).size() == 1;
+}
+
+/// Cheaper to compute again than to store and load.
+bool isCheap(const Node &N) {
+  unsigned Cost = 0;
+  visit(N.Body, [&](const Scalar &S) {
+    bool IsSimple =
+        llvm::is_contained({Op::Add, Op::Sub, Op::Mul, Op::Cast}, S->Kind);
+    if (IsSimple || S->Kind >= Op::Select)
+      Cost += IsSimple ? 1 : 3;
+  });
+  return Cost <= 2;
+}
+
+/// How a consumer reads one of its inputs.
+struct Access {
+  Access(const Node &Consumer, unsigned Slot) {
+    for (const Scalar &Load : collect(Consumer.Body, Op::Load))
+      if (Load->Slot == Slot)
+        Loads.push_back(Load);
+    std::vector<Scalar> Reductions = collect(Consumer.Body, Op::Reduce);
+    auto Counts = countEvaluations(Consumer.Body, Consumer.Axes);
+    for (const Scalar &Load : Loads) {
+      sym::Expr Executed = Consumer.Outputs[0]->Type.count();
+      for (const Scalar &R : llvm::reverse(Reductions))
+        if (llvm::any_of(R->Axes, [&](const auto &K) { return uses(Load, K); }))
+          Executed = Counts[R.get()] * sym::product(sym::extentsOf(R->Axes));
+      Total += sym::estimate(Executed);
+      Distinct += sym::estimate(Counts[Load.get()]);
+    }
+  }
+
+  std::vector<Scalar> Loads;
+  int64_t Total = 0;    ///< Loads executed.
+  int64_t Distinct = 0; ///< The same, without those that repeat an index.
+};
+
+class Fuser {
+public:
+  explicit Fuser(Graph &G) : Uses(countUses(G.Main)) {}
+
+  void fuse(Region &R) {
+    Local.clear();
+    std::vector<Node *> Computes;
+    for (const auto &N : R.Nodes) {
+      if (N->Kind != NodeKind::Compute)
+        continue;
+      Local[N.get()] = Computes.size();
+      Computes.push_back(N.get());
+      while (pull(*N, isView, /*OnlyUser=*/false)) {
+      }
+    }
+    // Epilogues first: an elementwise chain joins the reduction that feeds it
+    // in preference to the one that it feeds.
+    auto IsElementwise = [](const Node &P) { return !reduces(P); };
+    for (Node *N : llvm::reverse(Computes))
+      while (isLive(*N) && !reduces(*N) &&
+             (pull(*N, IsElementwise) || pull(*N, reduces))) {
+      }
+    for (Node *N : llvm::reverse(Computes))
+      while (isLive(*N) && pull(*N, IsElementwise)) {
+      }
+  }
+
+private:
+  bool isLive(const Node &N) { return Uses.lookup(N.Outputs[0].get()) != 0; }
+
+  /// A reduction is only inlined where each of its results is computed once and
+  /// its indices stay simple enough for the schedules.
+  static bool canHostReduction(const Node &Consumer, const Node &Producer,
+                               const Access &A) {
+    const ScalarNode &Load = *A.Loads[0];
+    if (A.Loads.size() != 1 || Load.mask() ||
+        Consumer.Outputs[0]->Type.count() != Producer.Outputs[0]->Type.count())
+      return false;
+    bool IsRowWise =
+        collect(Producer.Body, Op::Reduce).size() > 1 ||
+        llvm::any_of(Producer.Axes, [&](const sym::Symbol &Axis) {
+          return Axis.extent() != 1 &&
+                 !uses(collect(Producer.Body, Op::Reduce)[0], Axis);
+        });
+    return llvm::all_of(Load.Indices, [&](const sym::Expr &Index) {
+      return IsRowWise ? Index == 0 || Index.asSymbol()
+                       : sym::countDivisions(Index) == 0;
+    });
+  }
+
+  static bool isProfitable(const Node &Consumer, const Node &Producer,
+                           const Access &A) {
+    if (llvm::any_of(A.Loads, [](const Scalar &L) { return L->hasLookup(); }))
+      return false;
+    if (isView(Producer))
+      return true;
+    if (countNodes(Consumer.Body) +
+            (countNodes(Producer.Body) * A.Loads.size()) >
+        MaxFusedNodes)
+      return false;
+    if (reduces(Producer))
+      return canHostReduction(Consumer, Producer, A);
+    // A mask is cheap for a stencil, but not inside a register tile.
+    if (isPadding(Producer) && A.Total <= A.Distinct)
+      return true;
+    int64_t Size = sym::estimate(Producer.Outputs[0]->Type.count());
+    return A.Total <= Size * (isCheap(Producer) ? 3 : 1);
+  }
+
+  /// Inlines the latest producer that \p Wanted accepts and that is worth it.
+  bool pull(Node &Consumer, function_ref<bool(const Node &)> Wanted,
+            bool OnlyUser = true) {
+    std::optional<unsigned> Best;
+    for (auto [Slot, Input] : llvm::enumerate(Consumer.Inputs)) {
+      const Node *Producer = Input->Producer;
+      if (!Local.contains(Producer) || !Wanted(*Producer) ||
+          (OnlyUser && Uses[Input.get()] != 1) ||
+          (Best && Local[Producer] < Local[Consumer.Inputs[*Best]->Producer]))
+        continue;
+      if (isProfitable(Consumer, *Producer, Access(Consumer, Slot)))
+        Best = Slot;
+    }
+    if (Best)
+      inlineInput(Consumer, *Best);
+    return Best.has_value();
+  }
+
+  void inlineInput(Node &Consumer, unsigned Slot) {
+    std::vector<Value> Old = Consumer.Inputs;
+    const Node &Producer = *Old[Slot]->Producer;
+    Scalar Source = mapLoads(Producer.Body, [&](const ScalarNode &Load) {
+      return withSlot(Load, Old.size() + Load.Slot);
+    });
+    Scalar Body = mapLoads(Consumer.Body, [&](const ScalarNode &Load) {
+      if (Load.Slot != Slot)
+        return Scalar();
+      return guard(instantiate(Source, Producer.Axes, Load.Indices),
+                   Load.mask());
+    });
+    std::vector<Value> Tensors = Old;
+    llvm::append_range(Tensors, Producer.Inputs);
+    Consumer.setBody(Body, Tensors);
+    Consumer.Body = shareCommon(Consumer.Body);
+    Consumer.Loc.absorb(Producer.Loc);
+    for (const Value &Input : Consumer.Inputs)
+      ++Uses[Input.get()];
+    for (const Value &Input : Old)
+      release(Input);
+  }
+
+  void release(const Value &V) {
+    if (--Uses[V.get()] == 0 && Local.contains(V->Producer))
+      for (const Value &Input : V->Producer->Inputs)
+        release(Input);
+  }
+
+  DenseMap<const Tensor *, unsigned> Uses;
+  /// The computes of the region at hand, and their positions.
+  DenseMap<const Node *, size_t> Local;
+};
+
+} // namespace
+
+Error fuse(Graph &G) {
+  TC_CHECK(removeDeadCode(G));
+  Fuser F(G);
+  walkRegions(G.Main, [&](Region &R) { F.fuse(R); });
+  return removeDeadCode(G);
+}
+
+} // namespace tensorc::graph

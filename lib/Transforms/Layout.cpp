@@ -1,0 +1,113 @@
+// Chooses the order in which each intermediate's axes lie in memory.
+//
+// Kernels are vectorised along their result's innermost axis. A sum weighted by
+// constants is fastest along an axis of the weights, which can be packed at
+// compile time: that puts a convolution's channels last. Other kernels follow
+// their inputs, and whatever leaves a region is row-major.
+#include "Scalar/Rewrite.h"
+#include "Transforms/Passes.h"
+#include "Transforms/Rewriter.h"
+
+namespace tensorc::graph {
+namespace {
+
+struct WeightedSum {
+  Scalar Weights;
+  Scalar Data;
+};
+
+std::optional<WeightedSum> findWeightedSum(const Node &N) {
+  std::vector<Scalar> Reductions = collect(N.Body, Op::Reduce);
+  if (Reductions.size() != 1 || !Reductions[0]->Args[0].is(Op::Mul))
+    return std::nullopt;
+  auto IsConstant = [&](const Scalar &Factor) {
+    return llvm::all_of(collect(Factor, Op::Load), [&](const Scalar &Load) {
+      return N.Inputs[Load->Slot]->Data != nullptr;
+    });
+  };
+  ArrayRef<Scalar> Factors = Reductions[0]->Args[0]->Args;
+  if (IsConstant(Factors[1]))
+    return WeightedSum{Factors[1], Factors[0]};
+  if (IsConstant(Factors[0]))
+    return WeightedSum{Factors[0], Factors[1]};
+  return std::nullopt;
+}
+
+/// The last axis that only the weights vary along; else the last that they do.
+std::optional<unsigned> findWeightAxis(const Node &N, const WeightedSum &Sum) {
+  std::optional<unsigned> Own;
+  std::optional<unsigned> Shared;
+  for (auto [Axis, Symbol] : llvm::enumerate(N.Axes))
+    if (uses(Sum.Weights, Symbol))
+      (uses(Sum.Data, Symbol) ? Shared : Own) = Axis;
+  return Own ? Own : Shared;
+}
+
+std::vector<unsigned> withInnermost(unsigned Axis, size_t Rank) {
+  std::vector<unsigned> Order;
+  llvm::copy_if(llvm::seq<unsigned>(Rank), std::back_inserter(Order),
+                [&](unsigned Other) { return Other != Axis; });
+  Order.push_back(Axis);
+  return Order;
+}
+
+/// The order of the largest input that is read axis for axis and has one.
+std::vector<unsigned> inheritedOrder(const Node &N) {
+  const TensorType *Largest = nullptr;
+  for (const Scalar &Load : collect(N.Body, Op::Load)) {
+    const TensorType &Type = N.Inputs[Load->Slot]->Type;
+    bool Aligned = !Type.Order.empty() && Type.rank() == N.Axes.size();
+    for (auto [Position, Index] : llvm::enumerate(Load->Indices))
+      for (auto [Axis, Symbol] : llvm::enumerate(N.Axes))
+        Aligned = Aligned && (Axis == Position || !Index.uses(Symbol));
+    if (Aligned && (!Largest || sym::estimate(Type.count()) >
+                                    sym::estimate(Largest->count())))
+      Largest = &Type;
+  }
+  return Largest ? Largest->Order : std::vector<unsigned>();
+}
+
+/// A depthwise convolution reads its data along the vector axis too.
+void convertData(Node &N, const Scalar &Data, const sym::Symbol &Vector,
+                 Builder &B) {
+  for (const Scalar &Load : collect(Data, Op::Load)) {
+    Value &Input = N.Inputs[Load->Slot];
+    const auto *At = llvm::find(Load->Indices, sym::Expr(Vector));
+    if (At != Load->Indices.end() && !Input->Data &&
+        sym::strideOf(Input->Type.offsetOf(Load->Indices), Vector) != 1)
+      Input = B.copy(Input,
+                     withInnermost(At - Load->Indices.begin(), Input->rank()));
+  }
+}
+
+} // namespace
+
+Error chooseLayouts(Graph &G) {
+  DenseSet<const Tensor *> Leaving;
+  walkRegions(G.Main, [&](Region &R) {
+    for (const Value &Result : R.Results)
+      Leaving.insert(Result.get());
+  });
+  TC_CHECK(Rewriter(G).run([&](Node &N, Builder &B) {
+    if (N.Kind != NodeKind::Compute || !N.Outputs[0]->Type.Order.empty())
+      return keep();
+    TensorType &Type = N.Outputs[0]->Type;
+    std::optional<WeightedSum> Sum = findWeightedSum(N);
+    std::optional<unsigned> Axis = Sum ? findWeightAxis(N, *Sum) : std::nullopt;
+    if (Sum && Axis) {
+      Type.setOrder(withInnermost(*Axis, Type.rank()));
+      convertData(N, Sum->Data, N.Axes[*Axis], B);
+    } else if (!Leaving.contains(N.Outputs[0].get())) {
+      Type.setOrder(inheritedOrder(N));
+    }
+    return keep();
+  }));
+  walkRegions(G.Main, [](Region &R) {
+    for (Value &Result : R.Results)
+      if (!Result->Type.Order.empty())
+        Result = Builder(R, Result->Producer->Loc).copy(Result);
+  });
+  return Error::success();
+}
+
+} // namespace tensorc::graph

@@ -1,0 +1,23 @@
+// The graph passes. docs/architecture.md says what each is for.
+#pragma once
+
+#include "Graph/Graph.h"
+#include "Support/Pass.h"
+
+namespace tensorc::graph {
+
+Error removeDeadCode(Graph &G);
+Error mergeCommon(Graph &G);
+Error recognizeLayerNorm(Graph &G);
+Error recognizeGelu(Graph &G);
+Error recognizeAttention(Graph &G);
+Error foldBatchNorm(Graph &G);
+Error expandOperators(Graph &G);
+Error foldConstants(Graph &G);
+Error fuse(Graph &G);
+Error chooseLayouts(Graph &G);
+
+/// From `graph` to `opt-graph`, in order.
+ArrayRef<Pass<Graph>> pipeline();
+
+} // namespace tensorc::graph

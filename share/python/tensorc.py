@@ -1,0 +1,196 @@
+"""Call a library that tensorc compiled, with NumPy arrays.
+
+    import tensorc
+
+    with tensorc.load("libresnet.so") as model:
+        (logits,) = model.run(image)
+
+This file needs only NumPy, and can be copied into a project.
+"""
+
+import ctypes
+import json
+import mmap
+import os
+import threading
+import weakref
+from typing import Any, Self
+
+import numpy as np
+import numpy.typing as npt
+
+__all__ = ["Error", "Model", "load"]
+
+Array = npt.NDArray[Any]
+Path = str | os.PathLike[str]
+
+_ABI_VERSION = 1
+_CPU = 1
+_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+_BFLOAT_CODE = 4
+
+
+class Error(RuntimeError):
+    """A failed call. `status` is its TENSORC_* code."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class _Options(ctypes.Structure):
+    _fields_ = (
+        ("threads", ctypes.c_int32),
+        ("device_index", ctypes.c_int32),
+        ("weights_path", ctypes.c_char_p),
+        ("weights_data", ctypes.c_void_p),
+        ("weights_size", ctypes.c_size_t),
+        ("arena", ctypes.c_void_p),
+        ("arena_size", ctypes.c_size_t),
+        ("share", ctypes.c_void_p),
+        ("next", ctypes.c_void_p),
+    )
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+def _dtype(name: str) -> np.dtype[Any]:
+    """NumPy has no bfloat16: without ml_dtypes, its bits travel as uint16."""
+    if name == "bf16":
+        try:
+            import ml_dtypes
+        except ImportError:
+            return np.dtype(np.uint16)
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(bool) if name == "bool" else np.dtype(f"{name[0]}{int(name[1:]) // 8}")
+
+
+def _as_array(value: npt.ArrayLike, wanted: str) -> Array:
+    """Lists take the input's type. Arrays keep theirs, so that a wrong one is an error."""
+    array = np.asarray(value, dtype=None if hasattr(value, "dtype") else _dtype(wanted))
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+
+
+def _as_tensor(array: Array, port: dict[str, Any]) -> _Tensor:
+    if array.dtype.name == "bfloat16" or (port["type"] == "bf16" and array.dtype == np.uint16):
+        code = _BFLOAT_CODE
+    elif array.dtype.kind in _TYPE_CODES:
+        code = _TYPE_CODES[array.dtype.kind]
+    else:
+        raise TypeError(f"input '{port['name']}' must be {port['type']}, but is {array.dtype}")
+    shape = (ctypes.c_int64 * array.ndim)(*array.shape)
+    return _Tensor(array.ctypes.data, _CPU, 0, array.ndim, code, array.itemsize * 8, 1, shape)
+
+
+def _read_description(file: int, path: Path) -> dict[str, Any]:
+    """The symbols' prefix is in the description, so that is first found in the file."""
+    if os.fstat(file).st_size:
+        with mmap.mmap(file, 0, access=mmap.ACCESS_READ) as contents:
+            start = contents.find(b'{"abi_version":')
+            if start >= 0:
+                return dict(json.loads(contents[start : contents.find(b"\0", start)]))
+    raise ValueError(f"{os.fspath(path)} was not made by tensorc")
+
+
+class _Library:
+    """A loaded artifact, and one session of it."""
+
+    def __init__(self, path: Path) -> None:
+        self.file = os.open(path, os.O_RDONLY)
+        try:
+            self.description = _read_description(self.file, path)
+            if self.description["abi_version"] > _ABI_VERSION:
+                raise ValueError(f"{os.fspath(path)} needs a newer version of this loader")
+            # The system knows libraries by name, and would return the old one after a rebuild.
+            unique = f"/proc/self/fd/{self.file}"
+            self.code = ctypes.CDLL(unique if os.path.exists(unique) else os.path.abspath(path))
+        except BaseException:
+            os.close(self.file)
+            raise
+        self.session = ctypes.c_void_p()
+
+    def call(self, name: str, *arguments: Any, result: Any = ctypes.c_int) -> Any:
+        function = getattr(self.code, f"{self.description['module']}_{name}")
+        function.restype = result
+        return function(*arguments)
+
+    def check(self, status: int) -> None:
+        if status != 0:
+            message = self.call("error", self.session, result=ctypes.c_char_p)
+            raise Error(status, message.decode(errors="replace"))
+
+    def close(self) -> None:
+        self.call("destroy", self.session, result=None)
+        ctypes.CDLL(None).dlclose(ctypes.c_void_p(self.code._handle))
+        os.close(self.file)
+
+
+class Model:
+    """A session of a compiled model. Calls from several threads take turns."""
+
+    def __init__(self, path: Path, *, threads: int = 0, weights: Path | None = None) -> None:
+        self._library = library = _Library(path)
+        self._lock = threading.Lock()
+        self._close = weakref.finalize(self, library.close)
+        self._close.atexit = False  # A daemon thread may still be inside a call.
+        self.description: dict[str, Any] = library.description
+        self.inputs: list[dict[str, Any]] = self.description["signature"]["inputs"]
+        self.outputs: list[dict[str, Any]] = self.description["signature"]["outputs"]
+        options = _Options(threads, 0, None if weights is None else os.fsencode(weights))
+        library.check(library.call("create", ctypes.byref(options), ctypes.byref(library.session)))
+
+    def _in_order(self, ordered: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
+        names = [port["name"] for port in self.inputs]
+        rest = names[len(ordered) :]
+        if len(ordered) > len(names) or set(named) != set(rest):
+            raise TypeError(f"the model takes each of these inputs once: {', '.join(names)}")
+        return [*ordered, *(named[name] for name in rest)]
+
+    def run(self, /, *ordered: npt.ArrayLike, **named: npt.ArrayLike) -> list[Array]:
+        """Takes the inputs in order or by name, and returns new arrays in order."""
+        given = zip(self._in_order(ordered, named), self.inputs, strict=True)
+        arrays = [_as_array(value, port["type"]) for value, port in given]
+        tensors = list(map(_as_tensor, arrays, self.inputs))
+        inputs = (_Tensor * len(tensors))(*tensors)
+        outputs = (_Tensor * len(self.outputs))()
+        counts = ctypes.c_size_t(len(inputs)), ctypes.c_size_t(len(outputs))
+        library = self._library
+        with self._lock:
+            if not self._close.alive:
+                raise ValueError("the model is closed")
+            library.check(
+                library.call("invoke", library.session, inputs, counts[0], outputs, counts[1])
+            )
+            results = []
+            for tensor, port in zip(outputs, self.outputs, strict=True):
+                results.append(np.empty(tensor.shape[: tensor.ndim], _dtype(port["type"])))
+                ctypes.memmove(results[-1].ctypes.data, tensor.data, results[-1].nbytes)
+        return results
+
+    def close(self) -> None:
+        with self._lock:
+            self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def load(path: Path, *, threads: int = 0, weights: Path | None = None) -> Model:
+    """Opens a shared library. `weights` is the file that --weights wrote, if any."""
+    return Model(path, threads=threads, weights=weights)

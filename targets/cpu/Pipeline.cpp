@@ -1,0 +1,31 @@
+#include "Loop/Passes.h"
+#include "cpu/Schedules.h"
+
+namespace tensorc::cpu {
+using namespace loop;
+
+static Error schedule(Module &M) {
+  TC_TRY(Target T, resolveTarget(M.Options.Machine));
+  scheduleKernels(M, [&](Nest N, KernelBuilder &B) {
+    if (!M.Options.optimizes()) {
+      schedulePlainly(N, B);
+      return;
+    }
+    N.splitDividedAxes();
+    N.mergeAxes();
+    if (!scheduleContraction(N, T, B))
+      scheduleVectors(N, T, B);
+  });
+  return Error::success();
+}
+
+ArrayRef<Pass<Module>> pipeline() {
+  static constexpr Pass<Module> Passes[] = {
+      {"schedule", schedule, /*Required=*/true},
+      {"merge-kernels", mergeKernels},
+      {"plan-memory", planMemory, /*Required=*/true},
+  };
+  return Passes;
+}
+
+} // namespace tensorc::cpu

@@ -1,0 +1,33 @@
+// The CPU's schedules. One set serves every instruction set, parameterised by
+// the target's vector width, registers and caches.
+#pragma once
+
+#include "Schedule/Schedule.h"
+#include "Support/Pass.h"
+
+namespace tensorc::cpu {
+
+/// From `loops` to `opt-loops`, in order.
+ArrayRef<Pass<loop::Module>> pipeline();
+
+/// Register-tiles a sum of products: matmul and convolution. Returns false,
+/// with nothing written, if \p N is no such sum or would not gain from tiles.
+bool scheduleContraction(const loop::Nest &N, const Target &T,
+                         loop::KernelBuilder &B);
+
+/// Vectorises any nest: elementwise, reduction, normalisation and pooling.
+void scheduleVectors(loop::Nest N, const Target &T, loop::KernelBuilder &B);
+
+/// The elements of \p Type that one vector register computes with.
+inline unsigned lanesFor(DType Type, const Target &T) {
+  return T.VectorBytes / std::max<int64_t>(bytesOf(Type), 4);
+}
+
+/// Parallel if \p Cycles of work outweigh waking the other threads.
+inline loop::LoopKind parallelIfWorth(int64_t Cycles) {
+  constexpr int64_t ForkAndJoinCycles = 8000;
+  return Cycles >= ForkAndJoinCycles ? loop::LoopKind::Parallel
+                                     : loop::LoopKind::Serial;
+}
+
+} // namespace tensorc::cpu

@@ -1,0 +1,90 @@
+#include "cpu/Tiling.h"
+
+#include "llvm/Support/MathExtras.h"
+
+#include <numeric>
+
+namespace tensorc::cpu {
+
+static int64_t ceilDiv(int64_t A, int64_t B) {
+  return llvm::divideCeilSigned(A, B);
+}
+
+/// Cycles for one step of depth in one tile.
+static double stepCycles(int64_t Rows, int64_t Vectors, const Target &T) {
+  auto Products = static_cast<double>(Rows * Vectors) / T.FmaPerCycle;
+  auto Loads = static_cast<double>(Rows + Vectors) / T.LoadsPerCycle;
+  // Panels stream from the second-level cache.
+  constexpr double StreamedBytesPerCycle = 24;
+  double Streaming =
+      static_cast<double>(Vectors * T.VectorBytes) / StreamedBytesPerCycle;
+  // Loads never hide completely, so of two tiles at peak the squarer wins.
+  return std::max({Products, Loads, Streaming, 1.0 * T.FmaLatency}) +
+         (0.1 * (Loads + Streaming));
+}
+
+static int64_t mostRows(const MatrixShape &Shape, const Target &T) {
+  constexpr int64_t AddressRegisters = 8;
+  constexpr int64_t Tallest = 14;
+  constexpr int64_t CacheWays = 8;
+  constexpr int64_t LineBytes = 64;
+  if (!Shape.RowStrideBytes)
+    return AddressRegisters;
+  // Rows a multiple of the cache's way size apart compete for one set.
+  int64_t WayBytes = T.L1Bytes / CacheWays;
+  int64_t Sets =
+      WayBytes / std::max(LineBytes, std::gcd(*Shape.RowStrideBytes, WayBytes));
+  return std::min(Tallest, Sets * (CacheWays - 2));
+}
+
+static double totalCycles(const MatrixShape &Shape, int64_t Rows,
+                          int64_t Vectors, const Target &T) {
+  constexpr int64_t Typical = 120;
+  int64_t AllRows = std::max<int64_t>(sym::estimate(Shape.Rows, Typical), 1);
+  int64_t AllVectors =
+      ceilDiv(sym::estimate(Shape.Columns, Typical), Shape.Lanes);
+  int64_t Tiles = ceilDiv(AllRows, Rows);
+  // Rows are dealt out evenly, so tiles differ in height by at most one.
+  auto Panel = [&](int64_t Width) {
+    int64_t Tall = AllRows % Tiles;
+    return (static_cast<double>(Tall) *
+            stepCycles((AllRows / Tiles) + 1, Width, T)) +
+           (static_cast<double>(Tiles - Tall) *
+            stepCycles(AllRows / Tiles, Width, T));
+  };
+  int64_t WholePanels = AllVectors / Vectors;
+  double Cycles = static_cast<double>(WholePanels) * Panel(Vectors);
+  if (int64_t Rest = AllVectors % Vectors)
+    Cycles += Panel(Shape.Columns.isConstant() ? Rest : Vectors);
+  // This panel and the next should both fit in the cache, beside the rows.
+  int64_t PanelBytes =
+      sym::estimate(Shape.Depth, Typical) * Vectors * T.VectorBytes;
+  if (Tiles > 1 && PanelBytes > T.L2Bytes / 3)
+    Cycles *= 1 + (0.1 * static_cast<double>(Vectors));
+  return Cycles;
+}
+
+Tiling chooseTiling(const MatrixShape &Shape, const Target &T) {
+  constexpr int64_t Widest = 8;
+  Tiling Best{1, 1, 4, 1};
+  double BestCycles = totalCycles(Shape, 1, 1, T);
+  for (int64_t Vectors = 1; Vectors <= Widest; ++Vectors) {
+    for (int64_t Rows = 1; Rows <= mostRows(Shape, T); ++Rows) {
+      // The accumulators, one step of the panel, and one broadcast element.
+      if ((Rows * Vectors) + (Rows > 1 ? Vectors : 1) + 1 > T.VectorRegisters)
+        break;
+      double Cycles = totalCycles(Shape, Rows, Vectors, T);
+      if (Cycles < BestCycles) {
+        Best.Rows = Rows;
+        Best.Vectors = Vectors;
+        BestCycles = Cycles;
+      }
+    }
+  }
+  Best.BlockTiles = std::max<int64_t>(
+      1, T.L2Bytes * 3 / 8 /
+             (std::max<int64_t>(Shape.BytesPerRow, 1) * Best.Rows));
+  return Best;
+}
+
+} // namespace tensorc::cpu

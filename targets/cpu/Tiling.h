@@ -1,0 +1,31 @@
+// The choices of the contraction schedule, and the cost model that makes them.
+#pragma once
+
+#include "Sym/Expr.h"
+#include "Target/Target.h"
+
+namespace tensorc::cpu {
+
+/// A contraction seen as rows x depth times depth x columns.
+struct MatrixShape {
+  sym::Expr Rows;
+  sym::Expr Columns;
+  sym::Expr Depth;
+  unsigned Lanes;
+  /// Between one row's elements and the next's, if that is a constant. Rows
+  /// then share one address register.
+  std::optional<int64_t> RowStrideBytes;
+  /// The memory that each further row brings into cache.
+  int64_t BytesPerRow;
+};
+
+struct Tiling {
+  int64_t Rows;       ///< Of a register tile.
+  int64_t Vectors;    ///< Across a register tile, and so across a panel.
+  int64_t Unroll;     ///< Steps of depth in one iteration.
+  int64_t BlockTiles; ///< Tiles whose rows stay in cache while panels pass.
+};
+
+Tiling chooseTiling(const MatrixShape &Shape, const Target &T);
+
+} // namespace tensorc::cpu

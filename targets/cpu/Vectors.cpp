@@ -1,0 +1,227 @@
+// The schedule for everything that is not a register-tiled contraction.
+//
+// Vectors run along the result's innermost axis. A reduction that varies along
+// that axis is done lane by lane. One that does not, like a softmax's maximum,
+// or that walks memory in its own direction, is vectorised along its own axis.
+#include "cpu/Schedules.h"
+
+namespace tensorc::cpu {
+using namespace loop;
+using sym::Expr;
+using sym::Symbol;
+
+namespace {
+
+/// Independent accumulators hide the latency of a reduction's steps.
+constexpr unsigned Accumulators = 4;
+
+unsigned countGathers(const Scalar &Value, const Symbol &Axis) {
+  return llvm::count_if(collect(Value, Op::Load), [&](const Scalar &Load) {
+    return !isContiguous(*Load, Axis);
+  });
+}
+
+class VectorSchedule {
+public:
+  VectorSchedule(Nest Plain, const Target &T, KernelBuilder &B)
+      : N(std::move(Plain)), B(B), Lanes(lanesFor(N.Value->Type, T)) {}
+
+  void emit() {
+    if (!N.Axes.empty())
+      packWeights(N.Axes.back());
+    std::tie(Outer, Inner) = partitionByReductions(N);
+    if (N.Axes.empty() || (!Inner.empty() && Inner.back() == N.Axes.back()) ||
+        reducesAlongMemory())
+      emitRows();
+    else
+      emitLanewise();
+  }
+
+private:
+  /// Rearranges the constants that vectors along \p Axis would have to gather.
+  void packWeights(const Symbol &Axis) {
+    N.Value = mapLoads(N.Value, [&](const ScalarNode &Node) {
+      Scalar Load(Node);
+      if (isContiguous(Node, Axis) || Node.mask() || !B.isConstant(Load))
+        return Scalar();
+      std::vector<Symbol> Axes = freeSymbols(Load);
+      llvm::erase(Axes, Axis);
+      Axes.push_back(Axis);
+      Shape Extents = sym::extentsOf(Axes);
+      if (!sym::provablyAtMost(sym::product(Extents),
+                               B.buffer(Node.Slot).Type.count()))
+        return Scalar();
+      return load(B.prepare("packed", Axes, Load), Node.Type,
+                  sym::flatten(Shape(Axes.begin(), Axes.end()), Extents));
+    });
+  }
+
+  bool reducesAlongMemory() {
+    return llvm::any_of(outerReductions(N.Value), [&](const Scalar &R) {
+      return sym::estimate(R->Axes.back().extent()) >= Lanes / 2 &&
+             countGathers(R, R->Axes.back()) < countGathers(R, N.Axes.back());
+    });
+  }
+
+  /// Loops over \p Axes. The outermost share one parallel loop, as many of them
+  /// as it takes to have enough tasks whatever the dynamic sizes are.
+  void distribute(ArrayRef<Symbol> Axes, function_ref<void(Point &)> Body) {
+    size_t Shared = 0;
+    while (Shared < Axes.size() &&
+           fewestTasks(Axes.take_front(Shared)) < EnoughTasks)
+      ++Shared;
+    LoopKind Kind = parallelIfWorth(countSteps(N.Value, N.Axes) / Lanes);
+    ArrayRef<Symbol> Tasks =
+        Axes.take_front(Kind == LoopKind::Parallel ? Shared : 0);
+    B.loop("task", sym::product(sym::extentsOf(Tasks)), Kind,
+           [&](const Expr &Task) {
+             Point P;
+             P.setFlat(Tasks, Task);
+             B.loops(Axes.drop_front(Tasks.size()), P, LoopKind::Serial,
+                     [&] { Body(P); });
+           });
+  }
+
+  static constexpr int64_t EnoughTasks = 48;
+  static int64_t fewestTasks(ArrayRef<Symbol> Axes) {
+    return sym::estimate(sym::product(sym::extentsOf(Axes)), 1);
+  }
+
+  /// Covers \p Length values of \p Axis from \p First on with tiles of up to
+  /// \p Width vectors.
+  void sweep(const Point &At, const Symbol &Axis, const Expr &First,
+             const Expr &Length, unsigned Width,
+             function_ref<void(Points)> Body) {
+    auto Tile = [&](const Expr &Start, int64_t Vectors,
+                    std::optional<Expr> Left) {
+      std::vector<Point> All(Vectors, At);
+      for (int64_t V = 0; V < Vectors; ++V)
+        All[V].setVector(Axis, First + Start + V * Lanes, Lanes,
+                         Left ? std::optional(*Left - V * Lanes) : Left);
+      Body(All);
+    };
+    int64_t Step = int64_t{Width} * Lanes;
+    Expr Rest = sym::mod(Length, Step);
+    B.loop("v", sym::floorDiv(Length, Step), LoopKind::Serial,
+           [&](const Expr &I) { Tile(I * Step, Width, std::nullopt); });
+    if (!Rest.isConstant())
+      B.loop("v", sym::ceilDiv(Rest, Lanes), LoopKind::Serial,
+             [&](const Expr &I) {
+               Tile(Length - Rest + I * Lanes, 1, Rest - I * Lanes);
+             });
+    else if (Rest != 0)
+      Tile(Length - Rest, sym::ceilDiv(Rest, Lanes).offset(), Rest);
+  }
+
+  void emitLanewise() {
+    constexpr int64_t ChunkVectors = 64;
+    Symbol Axis = Outer.back();
+    Outer.pop_back();
+    bool Reduces = contains(N.Value, Op::Reduce);
+    unsigned Width = Reduces ? Accumulators : 1;
+    // A long vector axis is cut into chunks, which threads can share.
+    int64_t ChunkLength = (Reduces ? Width : ChunkVectors) * Lanes;
+    bool Chunked = fewestTasks(Outer) < EnoughTasks &&
+                   !sym::provablyAtMost(Axis.extent(), ChunkLength);
+    Symbol Chunk("chunk",
+                 Chunked ? sym::ceilDiv(Axis.extent(), ChunkLength) : 1);
+    Outer.push_back(Chunk);
+    distribute(Outer, [&](Point &P) {
+      Expr First = P.valueOf(Chunk) * ChunkLength;
+      Expr Length = Axis.extent() - First;
+      if (Chunked)
+        Length = sym::mod(Axis.extent(), ChunkLength) == 0
+                     ? ChunkLength
+                     : sym::min(Length, ChunkLength);
+      sweep(P, Axis, First, Length, Width, [&](Points Tile) {
+        B.reduceAll(N.Value, Tile);
+        B.loops(Inner, Tile, LoopKind::Serial, [&] { B.store(N, Tile); });
+      });
+    });
+  }
+
+  /// The part of the result that \p R has already computed as its terms, like
+  /// a softmax's exponentials. They can wait in the result's own row.
+  Scalar findReusedTerm(const Scalar &R) {
+    if (Inner.size() != 1 || R->Axes.size() != 1 || R->Type != N.Value->Type ||
+        R->Axes[0].extent() != Inner[0].extent() || !contains(R, Op::Exp))
+      return {};
+    Scalar Term = instantiate(R->Args[0], R->Axes, Expr(Inner[0]));
+    Scalar Found;
+    visit(N.Value, [&](const Scalar &S) {
+      if (S->Kind == Term->Kind && equivalent(S, Term))
+        Found = S;
+    });
+    return Found;
+  }
+
+  /// Computes \p R at the scalar point \p P with vectors along its last axis,
+  /// storing each term in \p Saved if that is not null.
+  void reduceAcross(const Scalar &R, Point &P, const Scalar &Saved) {
+    const Symbol &Axis = R->Axes.back();
+    const Scalar &Term = R->Args[0];
+    auto Width = static_cast<unsigned>(std::clamp<int64_t>(
+        sym::estimate(Axis.extent()) / Lanes, 1, Accumulators));
+    std::vector<Scalar> Partial;
+    for (unsigned I = 0; I < Width; ++I)
+      Partial.push_back(B.keep("acc", identityOf(R->Combine, R->Type), Lanes));
+    Point Inside = P;
+    B.loops(ArrayRef(R->Axes).drop_back(), Inside, LoopKind::Serial, [&] {
+      sweep(Inside, Axis, 0, Axis.extent(), Width, [&](Points Tile) {
+        B.reduceAll(Term, Tile);
+        for (auto [At, Total] : llvm::zip(Tile, Partial)) {
+          Scalar Value = At.evaluate(Term);
+          if (Saved) {
+            Value = B.keep("term", Value, Lanes);
+            B.assign(At.evaluate(Saved), Value);
+          }
+          Scalar Next = apply(R->Combine, {Total, Value});
+          B.assign(Total, At.mask() ? select(At.mask(), Next, Total) : Next);
+        }
+      });
+    });
+    for (size_t Step = 1; Step < Partial.size(); Step *= 2)
+      for (size_t I = 0; I + Step < Partial.size(); I += 2 * Step)
+        Partial[I] = apply(R->Combine, {Partial[I], Partial[I + Step]});
+    P.Known[R.get()] = B.keep("total", horizontal(R->Combine, Partial[0]), 1);
+  }
+
+  void emitRows() {
+    distribute(Outer, [&](Point &P) {
+      Scalar Reused;
+      for (const Scalar &R : outerReductions(N.Value)) {
+        Scalar Term = Reused ? Scalar() : findReusedTerm(R);
+        reduceAcross(R, P,
+                     Term ? instantiate(N.target(), Inner, Expr(R->Axes[0]))
+                          : Term);
+        Reused = Reused ? Reused : Term;
+      }
+      if (Inner.empty() || Inner.back() != N.Axes.back()) {
+        B.loops(Inner, P, LoopKind::Serial, [&] { B.store(N, P); });
+        return;
+      }
+      const Symbol &Axis = Inner.back();
+      B.loops(ArrayRef(Inner).drop_back(), P, LoopKind::Serial, [&] {
+        sweep(P, Axis, 0, Axis.extent(), 1, [&](Points Tile) {
+          if (Reused)
+            Tile[0].Known[Reused.get()] = Tile[0].evaluate(N.target());
+          B.store(N, Tile);
+        });
+      });
+    });
+  }
+
+  Nest N;
+  KernelBuilder &B;
+  unsigned Lanes;
+  std::vector<Symbol> Outer; ///< The axes that reductions vary along.
+  std::vector<Symbol> Inner;
+};
+
+} // namespace
+
+void scheduleVectors(Nest N, const Target &T, KernelBuilder &B) {
+  VectorSchedule(std::move(N), T, B).emit();
+}
+
+} // namespace tensorc::cpu

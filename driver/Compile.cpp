@@ -9,6 +9,8 @@
 
 #include "llvm/Support/Path.h"
 
+#include <future>
+
 namespace tensorc::driver {
 namespace {
 
@@ -75,7 +77,7 @@ private:
                         Host->dataFile(), plural(Data.Data.size(), "byte"),
                         About.WeightsBytes));
     Weights = [Data](function_ref<void(StringRef)> Sink) { Sink(Data.Data); };
-    return Error::success();
+    return startWeightsObject();
   }
 
   Error readObject() {
@@ -110,23 +112,36 @@ private:
                                          WeightsHeader));
     Host.emplace(std::move(Generated));
     About = Host->description();
+    return startWeightsObject();
+  }
+
+  Error writeCodeObjects() {
+    TC_TRY(auto Parts, Host->encodeObjects());
+    for (const std::string &Part : Parts) {
+      TC_TRY(std::string Path, Scratch.path("code" + Twine(Objects.size()) + ".o"));
+      TC_CHECK(writeFile(Objects.emplace_back(Path), Part));
+    }
     return Error::success();
   }
 
-  Error writeCodeObject() {
-    TC_TRY(Objects.emplace_back(), Scratch.path("code.o"));
-    TC_TRY(std::string Code, Host->encode(Stage::Object));
-    return writeFile(Objects.back(), Code);
+  /// The weights are worked out while LLVM is busy with the code.
+  Error startWeightsObject() {
+    if (P.Stages.back() < Stage::Object || !Host->needsWeights())
+      return Error::success();
+    TC_TRY(WeightsObject, Scratch.path("weights.o"));
+    WeightsWritten = std::async(std::launch::async, [this] {
+      return writeFile(WeightsObject, [&](raw_ostream &OS) {
+        link::writeWeightsObject(codegen::weightsSymbol(P.ModuleName), About.WeightsBytes, Weights, OS);
+      });
+    });
+    return Error::success();
   }
 
-  Error writeWeightsObject() {
-    if (!Host->needsWeights())
+  Error awaitWeightsObject() {
+    if (!WeightsWritten.valid())
       return Error::success();
-    TC_TRY(Objects.emplace_back(), Scratch.path("weights.o"));
-    return writeFile(Objects.back(), [&](raw_ostream &OS) {
-      link::writeWeightsObject(codegen::weightsSymbol(P.ModuleName),
-                               About.WeightsBytes, Weights, OS);
-    });
+    Objects.push_back(WeightsObject);
+    return WeightsWritten.get();
   }
 
   Error advance(Stage Next) {
@@ -143,8 +158,8 @@ private:
       TC_CHECK(Passes.timed("generate llvm", [&] { return generate(); }));
       return Passes.timed("optimize llvm", [&] { return Host->optimize(); });
     case Stage::Object:
-      TC_CHECK(Passes.timed("machine code", [&] { return writeCodeObject(); }));
-      return Passes.timed("weights", [&] { return writeWeightsObject(); });
+      TC_CHECK(Passes.timed("machine code", [&] { return writeCodeObjects(); }));
+      return Passes.timed("weights", [&] { return awaitWeightsObject(); });
     default: // The rest are only ways to write the stage before.
       return Error::success();
     }
@@ -216,6 +231,9 @@ private:
   codegen::WeightStream Weights;
   codegen::Description About;
   std::vector<std::string> Objects;
+  std::string WeightsObject;
+  /// Last, so that it is waited for before anything that it uses is destroyed.
+  std::future<Error> WeightsWritten;
 };
 
 } // namespace

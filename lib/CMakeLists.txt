@@ -35,7 +35,7 @@ tensorc_library(Transforms DEPENDS Ops SOURCES
   Transforms/Common.cpp Transforms/DeadCode.cpp Transforms/Expand.cpp
   Transforms/FoldBatchNorm.cpp Transforms/FoldConstants.cpp Transforms/Fuse.cpp
   Transforms/Layout.cpp Transforms/Pipeline.cpp Transforms/Recognize.cpp
-  Transforms/Rewriter.cpp)
+  Transforms/Rewriter.cpp Transforms/Winograd.cpp)
 
 tensorc_library(Loop DEPENDS Graph SOURCES
   Loop/Cleanup.cpp Loop/Loop.cpp Loop/Lower.cpp Loop/Parser.cpp

@@ -52,7 +52,10 @@ public:
   [[nodiscard]] bool needsWeights() const;
 
   Error optimize();
-  /// \p Form is Llvm, Bitcode, Assembly or Object.
+  /// Objects that together hold the module, generated in parallel. How it is
+  /// divided depends on its size alone.
+  Expected<std::vector<std::string>> encodeObjects();
+  /// \p Form is Llvm, Bitcode or Assembly.
   Expected<std::string> encode(Stage Form);
 
 private:

@@ -9,6 +9,8 @@
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Utils/Cloning.h"
+#include "llvm/Transforms/Utils/SplitModule.h"
+#include "llvm/Support/Parallel.h"
 
 using namespace llvm;
 
@@ -77,12 +79,33 @@ static Expected<std::string> generateCode(Module &IR, CodeGenFileType Kind) {
   return Code.str().str();
 }
 
+Expected<std::vector<std::string>> HostModule::encodeObjects() {
+  constexpr unsigned InstructionsPerPart = 4000;
+  constexpr unsigned MostParts = 16;
+  // The parts reach each other by hidden symbols, which must not clash with
+  // another model's in a static link.
+  std::unique_ptr<llvm::Module> Whole = CloneModule(*Module);
+  for (GlobalValue &Defined : Whole->global_values())
+    if (Defined.hasLocalLinkage())
+      Defined.setName(About.ModuleName + "." + Defined.getName().str());
+  std::vector<std::string> Parts;
+  SplitModule(*Whole, std::min(2 + (Whole->getInstructionCount() / InstructionsPerPart), MostParts),
+      [&](std::unique_ptr<llvm::Module> Part) {
+        raw_string_ostream OS(Parts.emplace_back());
+        WriteBitcodeToFile(*Part, OS);
+      },
+      /*PreserveLocals=*/false, /*RoundRobin=*/true);
+  TC_CHECK(parallelForEachError(Parts, [](std::string &Part) -> Error {
+    TC_TRY(Part, compileBitcode(Part));
+    return Error::success();
+  }));
+  return Parts;
+}
+
 Expected<std::string> HostModule::encode(Stage Form) {
   // Code generation changes the module that it is given.
-  if (Form >= Stage::Assembly)
-    return generateCode(*CloneModule(*Module),
-                        Form == Stage::Assembly ? CodeGenFileType::AssemblyFile
-                                                : CodeGenFileType::ObjectFile);
+  if (Form == Stage::Assembly)
+    return generateCode(*CloneModule(*Module), CodeGenFileType::AssemblyFile);
   std::string Encoded;
   raw_string_ostream OS(Encoded);
   if (Form == Stage::Llvm)

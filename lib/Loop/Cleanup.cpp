@@ -14,6 +14,10 @@ Error mergeKernels(Module &M) {
       S.Callee = Kept[S.Callee];
   });
   removeUnused(M);
+  // Kernels that differ must be told apart in a profile.
+  NameSet Names;
+  for (Function &Kernel : M.Kernels)
+    Kernel.Name = Names.claim(Kernel.Name);
   return Error::success();
 }
 

@@ -242,11 +242,14 @@ template <typename Fn> static void withStorageType(DType Type, Fn Use) {
     Use(int64_t{});
 }
 
-void gather(DType Type, const char *Base, ArrayRef<Number> Offsets,
+void gather(DType Type, StringRef Data, ArrayRef<Number> Offsets,
             MutableArrayRef<Number> Results) {
-  withStorageType(Type, [&]<typename T>(T Element) {
+  withStorageType(Type, [=]<typename T>(T Element) {
     for (size_t I = 0; I < Results.size(); ++I) {
-      std::memcpy(&Element, Base + (Offsets[I].Int * sizeof(T)), sizeof(T));
+      auto Offset = static_cast<uint64_t>(Offsets[I].Int);
+      Element = 0;
+      if (Offset < Data.size() / sizeof(T))
+        std::memcpy(&Element, Data.data() + (Offset * sizeof(T)), sizeof(T));
       if constexpr (std::is_floating_point_v<T>)
         Results[I].Real = Element;
       else
@@ -263,12 +266,12 @@ void gather(DType Type, const char *Base, ArrayRef<Number> Offsets,
 
 Number decode(DType Type, const char *Element) {
   Number Result;
-  gather(Type, Element, integer(0), Result);
+  gather(Type, StringRef(Element, bytesOf(Type)), integer(0), Result);
   return Result;
 }
 
 void encode(DType Type, ArrayRef<Number> Values, char *Elements) {
-  withStorageType(Type, [&]<typename T>(T Element) {
+  withStorageType(Type, [=]<typename T>(T Element) {
     for (size_t I = 0; I < Values.size(); ++I) {
       if constexpr (std::is_floating_point_v<T>)
         Element = static_cast<T>(Values[I].Real);

@@ -18,8 +18,8 @@ double toDouble(DType Type, Number Value);
 /// Converts between numbers and elements in memory, which may be unaligned.
 Number decode(DType Type, const char *Element);
 void encode(DType Type, ArrayRef<Number> Values, char *Elements);
-/// Reads the elements of \p Base at \p Offsets.
-void gather(DType Type, const char *Base, ArrayRef<Number> Offsets,
+/// Reads the elements of \p Data at \p Offsets, and zero for those outside it.
+void gather(DType Type, StringRef Data, ArrayRef<Number> Offsets,
             MutableArrayRef<Number> Results);
 
 } // namespace tensorc

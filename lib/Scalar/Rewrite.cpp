@@ -212,11 +212,13 @@ bool equivalent(const Scalar &A, const Scalar &B) {
   return Comparison().same(A, B);
 }
 
-Scalar shareCommon(const Scalar &Root) {
+void shareCommon(MutableArrayRef<Scalar> Roots) {
   std::unordered_multimap<size_t, Scalar> Seen;
-  return rewrite(Root, [&](const Scalar &S) {
+  auto Share = [&](const Scalar &S) {
     llvm::hash_code Hash = llvm::hash_combine(
         S->Kind, S->Slot, llvm::bit_cast<uint64_t>(S->Value));
+    for (const sym::Expr &Index : S->Indices)
+      Hash = llvm::hash_combine(Hash, Index.offset());
     // Equal reductions have different axes, and so different operands.
     if (!S.is(Op::Reduce))
       for (const Scalar &Arg : S->Args)
@@ -229,7 +231,9 @@ Scalar shareCommon(const Scalar &Root) {
         return Other;
     Seen.emplace(Hash, S);
     return Scalar();
-  });
+  };
+  for (Scalar &Root : Roots)
+    Root = rewrite(Root, Share);
 }
 
 Scalar renumberSlots(const Scalar &Root, std::vector<unsigned> &Used) {

@@ -41,8 +41,8 @@ Scalar guard(const Scalar &Root, const Scalar &Mask);
 
 /// Whether the two compute the same by the same steps.
 bool equivalent(const Scalar &A, const Scalar &B);
-/// Makes equal subexpressions one node.
-Scalar shareCommon(const Scalar &Root);
+/// Makes equal subexpressions one node, within and between \p Roots.
+void shareCommon(MutableArrayRef<Scalar> Roots);
 
 /// Numbers the tensors that \p Root loads from zero, in order of first use.
 /// \p Used receives the old number of each.

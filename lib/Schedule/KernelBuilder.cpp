@@ -171,10 +171,37 @@ void KernelBuilder::reduceAll(const Scalar &Value, Points Tile) {
   }
 }
 
+// What several points have in common is computed once, into a variable.
 void KernelBuilder::store(const Nest &N, Points Tile) {
+  std::vector<Scalar> Values;
+  for (const Point &P : Tile)
+    Values.push_back(P.evaluate(N.Value));
+  shareCommon(Values);
+  DenseMap<const ScalarNode *, size_t> FirstUser;
+  DenseSet<const ScalarNode *> Common;
+  for (auto [Number, Value] : llvm::enumerate(Values)) {
+    auto Note = [&](const Scalar &S) {
+      if (S && !S->Args.empty() && FirstUser.try_emplace(S.get(), Number).first->second != Number)
+        Common.insert(S.get());
+    };
+    Note(Value);
+    visit(Value, [&](const Scalar &S) {
+      if (FirstUser.try_emplace(S.get(), Number).first->second == Number)
+        llvm::for_each(S->Args, Note);
+    });
+  }
+
+  Replacements Kept;
   Scalar Target = N.target();
-  for (Point &P : Tile)
-    assign(P.evaluate(Target), P.evaluate(N.Value));
+  for (auto [P, Value] : llvm::zip(Tile, Values)) {
+    visit(Value, [&](const Scalar &S) {
+      if (Common.erase(S.get())) {
+        Scalar Held = keep("common", replace(S, Kept), S->Lanes);
+        Kept[S.get()] = Held;
+      }
+    });
+    assign(P.evaluate(Target), replace(Value, Kept));
+  }
 }
 
 void KernelBuilder::dropUnusedParameters() {

@@ -5,6 +5,8 @@
 namespace tensorc::loop {
 
 Scalar Nest::target() const {
+  if (Store)
+    return Store;
   return load(
       Result, Value->Type,
       sym::flatten(Shape(Axes.begin(), Axes.end()), sym::extentsOf(Axes)));
@@ -84,6 +86,54 @@ void Nest::splitDividedAxes() {
     splitAll(Inner, Body);
     return reduce(R->Combine, Inner, Body);
   });
+}
+
+/// What \p Axis makes the selects in \p Value choose by: the axis itself, a
+/// remainder of it, or nothing. Returns how many values that takes.
+static int64_t countChoices(const Scalar &Value, const sym::Symbol &Axis) {
+  int64_t Choices = 0;
+  for (const Scalar &Select : collect(Value, Op::Select)) {
+    ArrayRef<Scalar> Compared = Select->Args[0]->Args;
+    if (!Select->Args[0].is(Op::Lt) || !Compared[0].is(Op::Index) || !Compared[1].is(Op::Const))
+      continue;
+    sym::AtomRef By = Compared[0]->Indices[0].asAtom();
+    if (By.get() == Axis.key())
+      Choices = Axis.extent().constant().value_or(0);
+    else if (By && By->Kind == sym::AtomKind::Mod && By->Left == Axis)
+      Choices = By->Right.constant().value_or(0);
+  }
+  return Choices;
+}
+
+std::vector<sym::Symbol> Nest::extractSelectingAxes() {
+  constexpr int64_t MostPoints = 36;
+  std::vector<sym::Symbol> Extracted;
+  int64_t Points = 1;
+  for (size_t Position = 0; Position + 1 < Axes.size(); ++Position) {
+    sym::Symbol Whole = Axes[Position];
+    int64_t Choices = countChoices(Value, Whole);
+    if (Choices < 2 || Choices * Choices > MostPoints || Points * Choices > MostPoints)
+      continue;
+    Points *= Choices;
+    sym::Symbol Outer(Whole.name(), sym::ceilDiv(Whole.extent(), Choices));
+    sym::Symbol Inner = Extracted.emplace_back(Whole.name(), Choices);
+    sym::Expr Joined = Outer * Choices + Inner;
+    Scalar Exists = less(index(Joined), index(Whole.extent()));
+    // What ignores Inner is also read by the first point, which always exists.
+    auto Split = [&](const Scalar &Root) {
+      return rewrite(instantiate(Root, Whole, Joined), [&](const Scalar &S) {
+        if ((!S.is(Op::Load) && !S.is(Op::Checked)) || !uses(S, Inner))
+          return Scalar();
+        ScalarNode Masked = *S;
+        Masked.Args[0] = both(Exists, Masked.mask());
+        return rebuild(Masked);
+      });
+    };
+    Store = Split(target());
+    Value = Split(Value);
+    Axes[Position] = Outer;
+  }
+  return Extracted;
 }
 
 /// Whether every index in \p Body sees Outer * extent(Inner) + Inner, if

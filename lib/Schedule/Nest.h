@@ -10,6 +10,8 @@ struct Nest {
   std::vector<sym::Symbol> Axes;
   unsigned Result;
   Scalar Value;
+  /// Set once the axes no longer cover Result exactly, or in its order.
+  Scalar Store{};
 
   /// Nothing unless \p Kernel is one such nest.
   static std::optional<Nest> match(const Function &Kernel);
@@ -19,6 +21,9 @@ struct Nest {
 
   /// Splits each axis that an index divides, which makes the indices linear.
   void splitDividedAxes();
+  /// Takes out the short axes that selects depend on, for a schedule to unroll.
+  /// If it is a remainder that they depend on, its axis is split first.
+  std::vector<sym::Symbol> extractSelectingAxes();
   /// Joins neighbouring axes that every index walks as one.
   void mergeAxes();
 };

@@ -80,6 +80,10 @@ Scalar Point::widen(const Scalar &S, Replacements &Done) const {
     return Computed;
   if (Scalar Computed = Done.lookup(S.get()))
     return Computed;
+  // An arm that is not taken here is not worth building.
+  if (S.is(Op::Select))
+    if (Scalar Condition = widen(S->Args[0], Done); Condition.is(Op::Const))
+      return widen(S->Args[Condition.isConstant(0) ? 2 : 1], Done);
   ScalarNode New = *S;
   bool IsVector = false;
   for (Scalar &Arg : New.Args) {

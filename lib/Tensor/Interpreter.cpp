@@ -135,8 +135,7 @@ private:
           Sum.Int += T.Coefficient * Step.Int;
     }
     Out.resize(Width);
-    for (size_t I = 0; I < Width; ++I)
-      Out[I].Int = Base + Steps[I].Int;
+    std::ranges::transform(Steps, Out.begin(), [Base](Number Step) { return Number{.Int = Base + Step.Int}; });
     for (const sym::Term &T : E.terms()) {
       if (isLinear(T))
         continue;
@@ -156,21 +155,10 @@ private:
     evaluateIndex(N.Indices[0], State.IndexSteps, Out);
     if (N.lookup(0))
       combine(Op::Add, DType::I64, Out, valueOf(N.lookup(0)));
-    const Number *Mask = N.mask() ? valueOf(N.mask()).data() : nullptr;
-    StringRef Data = Tensors[N.Slot].Data;
-    uint64_t Count = Data.size() / bytesOf(N.Type);
-    SmallVector<size_t> Skipped;
-    for (size_t I = 0; I < Width; ++I) {
-      if (static_cast<uint64_t>(Out[I].Int) >= Count ||
-          (Mask && Mask[I].Int == 0)) {
-        Skipped.push_back(I);
-        Out[I].Int = 0;
-      }
-    }
-    if (Count != 0)
-      gather(N.Type, Data.data(), Out, Out);
-    for (size_t I : Skipped)
-      Out[I].Int = 0;
+    if (N.mask())
+      for (auto [Offset, Active] : llvm::zip(Out, valueOf(N.mask())))
+        Offset.Int = Active.Int != 0 ? Offset.Int : -1;
+    gather(N.Type, Tensors[N.Slot].Data, Out, Out);
   }
 
   void evaluateChecked(const ScalarNode &N, Column &Out) {

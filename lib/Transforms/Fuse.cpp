@@ -6,7 +6,9 @@
 namespace tensorc::graph {
 namespace {
 
-constexpr unsigned MaxFusedNodes = 160;
+constexpr unsigned MaxFusedNodes = 400;
+/// A reduction's body is repeated for each of its accumulators.
+constexpr unsigned MaxNodesInReduction = 48;
 
 bool reduces(const Node &N) { return contains(N.Body, Op::Reduce); }
 
@@ -124,6 +126,8 @@ private:
       return false;
     if (reduces(Producer))
       return canHostReduction(Consumer, Producer, A);
+    if (reduces(Consumer) && countNodes(Producer.Body) > MaxNodesInReduction)
+      return false;
     // A mask is cheap for a stencil, but not inside a register tile.
     if (isPadding(Producer) && A.Total <= A.Distinct)
       return true;
@@ -164,7 +168,7 @@ private:
     std::vector<Value> Tensors = Old;
     llvm::append_range(Tensors, Producer.Inputs);
     Consumer.setBody(Body, Tensors);
-    Consumer.Body = shareCommon(Consumer.Body);
+    shareCommon(Consumer.Body);
     Consumer.Loc.absorb(Producer.Loc);
     for (const Value &Input : Consumer.Inputs)
       ++Uses[Input.get()];

@@ -67,7 +67,27 @@ std::vector<unsigned> inheritedOrder(const Node &N) {
   return Largest ? Largest->Order : std::vector<unsigned>();
 }
 
-/// A depthwise convolution reads its data along the vector axis too.
+/// A stencil that is written out, like Winograd's transforms, reads one input
+/// many times for each result. Returns one of those loads, or null.
+Scalar findStencilLoad(const Node &N) {
+  constexpr unsigned ManyLoads = 9;
+  DenseMap<unsigned, unsigned> Loads;
+  for (const Scalar &Load : collect(N.Body, Op::Load))
+    if (++Loads[Load->Slot] == ManyLoads)
+      return Load;
+  return {};
+}
+
+/// The axis along which \p Load reads consecutive elements; else the last.
+unsigned contiguousAxis(const Node &N, const Scalar &Load) {
+  sym::Expr Offset = N.Inputs[Load->Slot]->Type.offsetOf(Load->Indices);
+  for (auto [Axis, Symbol] : llvm::enumerate(N.Axes))
+    if (sym::strideOf(Offset, Symbol) == 1)
+      return Axis;
+  return N.Axes.size() - 1;
+}
+
+/// A depthwise convolution or a stencil reads its data along the vector axis.
 void convertData(Node &N, const Scalar &Data, const sym::Symbol &Vector,
                  Builder &B) {
   for (const Scalar &Load : collect(Data, Op::Load)) {
@@ -94,9 +114,12 @@ Error chooseLayouts(Graph &G) {
     TensorType &Type = N.Outputs[0]->Type;
     std::optional<WeightedSum> Sum = findWeightedSum(N);
     std::optional<unsigned> Axis = Sum ? findWeightAxis(N, *Sum) : std::nullopt;
-    if (Sum && Axis) {
+    Scalar Data = Sum ? Sum->Data : findStencilLoad(N);
+    if (!Sum && Data && Type.rank() != 0)
+      Axis = contiguousAxis(N, Data);
+    if (Axis) {
       Type.setOrder(withInnermost(*Axis, Type.rank()));
-      convertData(N, Sum->Data, N.Axes[*Axis], B);
+      convertData(N, Data, N.Axes[*Axis], B);
     } else if (!Leaving.contains(N.Outputs[0].get())) {
       Type.setOrder(inheritedOrder(N));
     }

@@ -12,6 +12,7 @@ Error recognizeLayerNorm(Graph &G);
 Error recognizeGelu(Graph &G);
 Error recognizeAttention(Graph &G);
 Error foldBatchNorm(Graph &G);
+Error useWinograd(Graph &G);
 Error expandOperators(Graph &G);
 Error foldConstants(Graph &G);
 Error fuse(Graph &G);

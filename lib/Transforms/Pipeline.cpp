@@ -10,6 +10,7 @@ ArrayRef<Pass<Graph>> pipeline() {
       {"recognize-gelu", recognizeGelu},
       {"recognize-attention", recognizeAttention},
       {"fold-batch-norm", foldBatchNorm},
+      {"winograd", useWinograd},
       {"expand", expandOperators, /*Required=*/true},
       {"dce", removeDeadCode},
       {"fold-constants", foldConstants},

@@ -66,7 +66,7 @@ static double totalCycles(const MatrixShape &Shape, int64_t Rows,
 
 Tiling chooseTiling(const MatrixShape &Shape, const Target &T) {
   constexpr int64_t Widest = 8;
-  Tiling Best{1, 1, 4, 1};
+  Tiling Best{1, 1, 1, 1};
   double BestCycles = totalCycles(Shape, 1, 1, T);
   for (int64_t Vectors = 1; Vectors <= Widest; ++Vectors) {
     for (int64_t Rows = 1; Rows <= mostRows(Shape, T); ++Rows) {
@@ -81,6 +81,9 @@ Tiling chooseTiling(const MatrixShape &Shape, const Target &T) {
       }
     }
   }
+  // Enough multiply-adds in an iteration to drown the loop's own work.
+  constexpr int64_t ManyProducts = 20;
+  Best.Unroll = Best.Rows * Best.Vectors >= ManyProducts ? 2 : 4;
   Best.BlockTiles = std::max<int64_t>(
       1, T.L2Bytes * 3 / 8 /
              (std::max<int64_t>(Shape.BytesPerRow, 1) * Best.Rows));

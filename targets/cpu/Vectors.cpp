@@ -29,6 +29,9 @@ public:
   void emit() {
     if (!N.Axes.empty())
       packWeights(N.Axes.back());
+    Cycles = countSteps(N.Value, N.Axes) / Lanes;
+    if (!contains(N.Value, Op::Reduce))
+      Unrolled = N.extractSelectingAxes();
     std::tie(Outer, Inner) = partitionByReductions(N);
     if (N.Axes.empty() || (!Inner.empty() && Inner.back() == N.Axes.back()) ||
         reducesAlongMemory())
@@ -70,7 +73,7 @@ private:
     while (Shared < Axes.size() &&
            fewestTasks(Axes.take_front(Shared)) < EnoughTasks)
       ++Shared;
-    LoopKind Kind = parallelIfWorth(countSteps(N.Value, N.Axes) / Lanes);
+    LoopKind Kind = parallelIfWorth(Cycles);
     ArrayRef<Symbol> Tasks =
         Axes.take_front(Kind == LoopKind::Parallel ? Shared : 0);
     B.loop("task", sym::product(sym::extentsOf(Tasks)), Kind,
@@ -113,6 +116,14 @@ private:
       Tile(Length - Rest, sym::ceilDiv(Rest, Lanes).offset(), Rest);
   }
 
+  void storeUnrolled(Points Tile) {
+    std::vector<Point> All;
+    for (const Point &P : Tile)
+      for (int64_t I = 0; I < sym::product(sym::extentsOf(Unrolled)).offset(); ++I)
+        All.emplace_back(P).setFlat(Unrolled, I);
+    B.store(N, All);
+  }
+
   void emitLanewise() {
     constexpr int64_t ChunkVectors = 64;
     Symbol Axis = Outer.back();
@@ -120,7 +131,7 @@ private:
     bool Reduces = contains(N.Value, Op::Reduce);
     unsigned Width = Reduces ? Accumulators : 1;
     // A long vector axis is cut into chunks, which threads can share.
-    int64_t ChunkLength = (Reduces ? Width : ChunkVectors) * Lanes;
+    int64_t ChunkLength = (Reduces || !Unrolled.empty() ? Accumulators : ChunkVectors) * Lanes;
     bool Chunked = fewestTasks(Outer) < EnoughTasks &&
                    !sym::provablyAtMost(Axis.extent(), ChunkLength);
     Symbol Chunk("chunk",
@@ -135,7 +146,7 @@ private:
                      : sym::min(Length, ChunkLength);
       sweep(P, Axis, First, Length, Width, [&](Points Tile) {
         B.reduceAll(N.Value, Tile);
-        B.loops(Inner, Tile, LoopKind::Serial, [&] { B.store(N, Tile); });
+        B.loops(Inner, Tile, LoopKind::Serial, [&] { storeUnrolled(Tile); });
       });
     });
   }
@@ -216,6 +227,8 @@ private:
   unsigned Lanes;
   std::vector<Symbol> Outer; ///< The axes that reductions vary along.
   std::vector<Symbol> Inner;
+  std::vector<Symbol> Unrolled;
+  int64_t Cycles = 0;
 };
 
 } // namespace

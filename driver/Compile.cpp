@@ -118,7 +118,8 @@ private:
   Error writeCodeObjects() {
     TC_TRY(auto Parts, Host->encodeObjects());
     for (const std::string &Part : Parts) {
-      TC_TRY(std::string Path, Scratch.path("code" + Twine(Objects.size()) + ".o"));
+      TC_TRY(std::string Path,
+             Scratch.path("code" + Twine(Objects.size()) + ".o"));
       TC_CHECK(writeFile(Objects.emplace_back(Path), Part));
     }
     return Error::success();
@@ -131,7 +132,8 @@ private:
     TC_TRY(WeightsObject, Scratch.path("weights.o"));
     WeightsWritten = std::async(std::launch::async, [this] {
       return writeFile(WeightsObject, [&](raw_ostream &OS) {
-        link::writeWeightsObject(codegen::weightsSymbol(P.ModuleName), About.WeightsBytes, Weights, OS);
+        link::writeWeightsObject(codegen::weightsSymbol(P.ModuleName),
+                                 About.WeightsBytes, Weights, OS);
       });
     });
     return Error::success();
@@ -158,7 +160,8 @@ private:
       TC_CHECK(Passes.timed("generate llvm", [&] { return generate(); }));
       return Passes.timed("optimize llvm", [&] { return Host->optimize(); });
     case Stage::Object:
-      TC_CHECK(Passes.timed("machine code", [&] { return writeCodeObjects(); }));
+      TC_CHECK(
+          Passes.timed("machine code", [&] { return writeCodeObjects(); }));
       return Passes.timed("weights", [&] { return awaitWeightsObject(); });
     default: // The rest are only ways to write the stage before.
       return Error::success();

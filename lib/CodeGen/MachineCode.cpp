@@ -7,10 +7,10 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/Parallel.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/SplitModule.h"
-#include "llvm/Support/Parallel.h"
 
 using namespace llvm;
 
@@ -89,7 +89,10 @@ Expected<std::vector<std::string>> HostModule::encodeObjects() {
     if (Defined.hasLocalLinkage())
       Defined.setName(About.ModuleName + "." + Defined.getName().str());
   std::vector<std::string> Parts;
-  SplitModule(*Whole, std::min(2 + (Whole->getInstructionCount() / InstructionsPerPart), MostParts),
+  SplitModule(
+      *Whole,
+      std::min(2 + (Whole->getInstructionCount() / InstructionsPerPart),
+               MostParts),
       [&](std::unique_ptr<llvm::Module> Part) {
         raw_string_ostream OS(Parts.emplace_back());
         WriteBitcodeToFile(*Part, OS);

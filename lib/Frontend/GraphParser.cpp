@@ -1,6 +1,7 @@
 // Reads graph text. docs/ir.md has the grammar.
 #include "Frontend/Frontend.h"
 #include "Ops/Operators.h"
+#include "Scalar/Rewrite.h"
 #include "Scalar/Text.h"
 
 namespace tensorc {
@@ -14,6 +15,7 @@ public:
   Expected<Graph> parse(const ShapeOverrides &Overrides) {
     Graph G;
     G.Options = Settings::parse(P);
+    MayBeHandWritten = G.Options.Reached == Stage::Graph;
     parseInputs(G);
     TC_CHECK(P.takeError());
     TC_TRY(auto Dimensions, Overrides.apply(G.Main.Params));
@@ -234,6 +236,34 @@ private:
     return Data ? makeConstant(Type, Data) : makeValue(Type);
   }
 
+  /// Catches the usual slip, an index that is off at either end of its axes.
+  /// Nothing checks a load's index at run time but `checked`.
+  Error refuseStrayLoads(const Scalar &Body, const Location &Loc) {
+    for (const Scalar &Load : collect(Body, Op::Load)) {
+      const Value &Source = Loaded[Load->Slot];
+      for (auto [Axis, Index, Dim] :
+           llvm::enumerate(Load->Indices, Source->shape())) {
+        if (Load->mask() || Load->lookup(Axis))
+          continue;
+        for (bool AtEnd : {false, true}) {
+          sym::Substitution Corner;
+          Index.forEachSymbol([&](const sym::Symbol &S) {
+            if (S.hasExtent())
+              Corner[S.key()] = AtEnd ? S.extent() - 1 : 0;
+          });
+          if (inRange(sym::substitute(Index, Corner), Dim).isConstant(0))
+            return Loc.error(
+                text("the index {0} can leave axis {1} of %{2}, which has size "
+                     "{3}",
+                     sym::toString(Index), Axis, Source->Name,
+                     sym::toString(Dim)),
+                "mask the load, as in %x[i + 1 | lt(index(i + 1), index(N))]");
+        }
+      }
+    }
+    return Error::success();
+  }
+
   Value parseCompute(Builder &B) {
     TensorType Type{parseDType(P)};
     std::vector<sym::Symbol> Axes;
@@ -245,6 +275,8 @@ private:
     P.expect("}");
     Symbols.release(Axes);
     B.Loc = peekLocation(B.Loc);
+    if (MayBeHandWritten && Type.count() != 0 && !P.failed())
+      P.fail(refuseStrayLoads(Body, B.Loc));
     return P.failed() ? makeValue(Type)
                       : B.addCompute(Type, std::move(Axes), Body, Loaded);
   }
@@ -366,6 +398,7 @@ private:
   ConstantParser Constants;
   llvm::StringMap<Value> Values;
   std::vector<Value> Loaded;
+  bool MayBeHandWritten = true;
 };
 
 } // namespace

@@ -181,7 +181,8 @@ void KernelBuilder::store(const Nest &N, Points Tile) {
   DenseSet<const ScalarNode *> Common;
   for (auto [Number, Value] : llvm::enumerate(Values)) {
     auto Note = [&](const Scalar &S) {
-      if (S && !S->Args.empty() && FirstUser.try_emplace(S.get(), Number).first->second != Number)
+      if (S && !S->Args.empty() &&
+          FirstUser.try_emplace(S.get(), Number).first->second != Number)
         Common.insert(S.get());
     };
     Note(Value);

@@ -94,7 +94,8 @@ static int64_t countChoices(const Scalar &Value, const sym::Symbol &Axis) {
   int64_t Choices = 0;
   for (const Scalar &Select : collect(Value, Op::Select)) {
     ArrayRef<Scalar> Compared = Select->Args[0]->Args;
-    if (!Select->Args[0].is(Op::Lt) || !Compared[0].is(Op::Index) || !Compared[1].is(Op::Const))
+    if (!Select->Args[0].is(Op::Lt) || !Compared[0].is(Op::Index) ||
+        !Compared[1].is(Op::Const))
       continue;
     sym::AtomRef By = Compared[0]->Indices[0].asAtom();
     if (By.get() == Axis.key())
@@ -112,7 +113,8 @@ std::vector<sym::Symbol> Nest::extractSelectingAxes() {
   for (size_t Position = 0; Position + 1 < Axes.size(); ++Position) {
     sym::Symbol Whole = Axes[Position];
     int64_t Choices = countChoices(Value, Whole);
-    if (Choices < 2 || Choices * Choices > MostPoints || Points * Choices > MostPoints)
+    if (Choices < 2 || Choices * Choices > MostPoints ||
+        Points * Choices > MostPoints)
       continue;
     Points *= Choices;
     sym::Symbol Outer(Whole.name(), sym::ceilDiv(Whole.extent(), Choices));

@@ -83,6 +83,9 @@ std::string suggest(StringRef Word, ArrayRef<StringRef> Candidates) {
   size_t BestDistance = std::max<size_t>(1, Word.size() / 3) + 1;
   for (StringRef Candidate : Candidates) {
     size_t Distance = Word.edit_distance_insensitive(Candidate);
+    // Two letters the wrong way round are one slip.
+    if (Distance == 2 && std::ranges::is_permutation(Word, Candidate))
+      Distance = 1;
     if (Distance < BestDistance) {
       Best = Candidate;
       BestDistance = Distance;

@@ -135,7 +135,9 @@ private:
           Sum.Int += T.Coefficient * Step.Int;
     }
     Out.resize(Width);
-    std::ranges::transform(Steps, Out.begin(), [Base](Number Step) { return Number{.Int = Base + Step.Int}; });
+    std::ranges::transform(Steps, Out.begin(), [Base](Number Step) {
+      return Number{.Int = Base + Step.Int};
+    });
     for (const sym::Term &T : E.terms()) {
       if (isLinear(T))
         continue;

@@ -38,13 +38,15 @@ Line collectFour(const Line &M) {
   Scalar OddP = M[1] - M[2];
   Scalar EvenQ = M[3] + M[4];
   Scalar OddQ = M[3] - M[4];
-  return {M[0] + EvenP + EvenQ, OddP * P + OddQ * Q, EvenP * (P * P) + EvenQ * (Q * Q),
+  return {M[0] + EvenP + EvenQ, OddP * P + OddQ * Q,
+          EvenP * (P * P) + EvenQ * (Q * Q),
           OddP * (P * P * P) + (OddQ * (Q * Q * Q) + M[5])};
 }
 
 std::vector<double> filterFour() {
   std::vector<double> Rows{1 / (P * P * Q * Q), 0, 0};
-  for (auto [X, Other] : {std::pair(P, Q), std::pair(-P, Q), std::pair(Q, P), std::pair(-Q, P)}) {
+  for (auto [X, Other] :
+       {std::pair(P, Q), std::pair(-P, Q), std::pair(Q, P), std::pair(-Q, P)}) {
     double Scale = 1 / (2 * X * X * ((X * X) - (Other * Other)));
     llvm::append_values(Rows, Scale, Scale * X, Scale * X * X);
   }
@@ -52,9 +54,15 @@ std::vector<double> filterFour() {
   return Rows;
 }
 
-Line spreadTwo(const Line &D) { return {D[0] - D[2], D[1] + D[2], D[2] - D[1], D[1] - D[3]}; }
-Line collectTwo(const Line &M) { return {M[0] + M[1] + M[2], M[1] - M[2] - M[3]}; }
-std::vector<double> filterTwo() { return {1, 0, 0, 0.5, 0.5, 0.5, 0.5, -0.5, 0.5, 0, 0, 1}; }
+Line spreadTwo(const Line &D) {
+  return {D[0] - D[2], D[1] + D[2], D[2] - D[1], D[1] - D[3]};
+}
+Line collectTwo(const Line &M) {
+  return {M[0] + M[1] + M[2], M[1] - M[2] - M[3]};
+}
+std::vector<double> filterTwo() {
+  return {1, 0, 0, 0.5, 0.5, 0.5, 0.5, -0.5, 0.5, 0, 0, 1};
+}
 
 struct Algorithm {
   int64_t Outputs; ///< Along one side of a tile.
@@ -69,7 +77,8 @@ constexpr Algorithm Algorithms[] = {{2, spreadTwo, collectTwo, filterTwo},
 /// Element (\p Row, \p Column) of a square that is transformed down its columns
 /// and then along its rows. Once a schedule has unrolled those two, the choices
 /// fold away and the elements share their sums.
-Scalar transformSquare(Transform Apply, int64_t Side, const Expr &Row, const Expr &Column,
+Scalar transformSquare(Transform Apply, int64_t Side, const Expr &Row,
+                       const Expr &Column,
                        function_ref<Scalar(int64_t, int64_t)> Element) {
   Line Across;
   for (int64_t J = 0; J < Side; ++J) {
@@ -90,14 +99,17 @@ double estimateCycles(const Node &Conv, const Algorithm *A, const Target &T) {
   int64_t Side = A ? A->Outputs : 1;
   auto Tiles = static_cast<double>(
       sym::estimate(Out[0], 1) *
-      sym::estimate(sym::ceilDiv(Out[2], Side) * sym::ceilDiv(Out[3], Side), TypicalSide));
+      sym::estimate(sym::ceilDiv(Out[2], Side) * sym::ceilDiv(Out[3], Side),
+                    TypicalSide));
   auto Channels = static_cast<double>(Conv.Inputs[1]->shape()[1].offset());
   auto Filters = static_cast<double>(Out[1].offset());
   double Points = A ? static_cast<double>(A->points() * A->points()) : 9;
   double Weights = Points * Channels * Filters;
-  double Product = std::max(Tiles * Weights * sizeof(float) / T.VectorBytes / T.FmaPerCycle,
-                            Weights * sizeof(float) / MemoryBytesPerCycle);
-  double Transformed = A ? Tiles * Points * (Channels + Filters) * sizeof(float) : 0;
+  double Product =
+      std::max(Tiles * Weights * sizeof(float) / T.VectorBytes / T.FmaPerCycle,
+               Weights * sizeof(float) / MemoryBytesPerCycle);
+  double Transformed =
+      A ? Tiles * Points * (Channels + Filters) * sizeof(float) : 0;
   return Product + (Transformed / TransformBytesPerCycle);
 }
 
@@ -110,7 +122,8 @@ Shape attribute(const Node &N, StringRef Name, const Shape &Default) {
 /// constant.
 bool followsFromConstants(const Value &V, unsigned Depth = 4) {
   const Node *N = V->Producer;
-  return V->Data || (Depth > 0 && N && N->Kind == NodeKind::Operator && V->Type.isStatic() &&
+  return V->Data || (Depth > 0 && N && N->Kind == NodeKind::Operator &&
+                     V->Type.isStatic() &&
                      llvm::all_of(N->Inputs, [&](const Value &Input) {
                        return !Input || followsFromConstants(Input, Depth - 1);
                      }));
@@ -118,7 +131,8 @@ bool followsFromConstants(const Value &V, unsigned Depth = 4) {
 
 bool isEligible(const Node &N) {
   constexpr int64_t FewestChannels = 16;
-  if (!N.is("Conv") || N.Inputs[0]->element() != DType::F32 || !followsFromConstants(N.Inputs[1]))
+  if (!N.is("Conv") || N.Inputs[0]->element() != DType::F32 ||
+      !followsFromConstants(N.Inputs[1]))
     return false;
   const Shape &Weights = N.Inputs[1]->shape();
   auto Padding = N.Attrs.find("auto_pad");
@@ -162,15 +176,22 @@ Value rewriteConv(Builder &B, const Node &Conv, const Algorithm &A) {
   Shape Pads = attribute(Conv, "pads", {0, 0});
   Value Filter = transformWeights(B, Conv.Inputs[1], A);
 
-  // Both intermediates are [point][point][batch][tile row][tile column][channel].
-  Shape Dims{A.points(), A.points(), In[0], sym::ceilDiv(Out[2], A.Outputs),
-             sym::ceilDiv(Out[3], A.Outputs), In[1]};
+  // Both intermediates are [point][point][batch][tile row][tile
+  // column][channel].
+  Shape Dims{A.points(),
+             A.points(),
+             In[0],
+             sym::ceilDiv(Out[2], A.Outputs),
+             sym::ceilDiv(Out[3], A.Outputs),
+             In[1]};
   Value Spread = B.compute(DType::F32, Dims, [&](Indices I) {
-    return transformSquare(A.Spread, A.points(), I[0], I[1], [&](int64_t Y, int64_t Z) {
-      Expr Row = I[3] * A.Outputs + Y - Pads[0];
-      Expr Column = I[4] * A.Outputs + Z - Pads[1];
-      return B.read(X, {I[2], I[5], Row, Column}, both(inRange(Row, In[2]), inRange(Column, In[3])));
-    });
+    return transformSquare(
+        A.Spread, A.points(), I[0], I[1], [&](int64_t Y, int64_t Z) {
+          Expr Row = I[3] * A.Outputs + Y - Pads[0];
+          Expr Column = I[4] * A.Outputs + Z - Pads[1];
+          return B.read(X, {I[2], I[5], Row, Column},
+                        both(inRange(Row, In[2]), inRange(Column, In[3])));
+        });
   });
   Dims.back() = Out[1];
   Value Product = B.compute(DType::F32, Dims, [&](Indices I) {
@@ -181,8 +202,8 @@ Value rewriteConv(Builder &B, const Node &Conv, const Algorithm &A) {
   });
   return B.compute(DType::F32, Out, [&](Indices I) {
     Scalar Sum = transformSquare(
-        A.Collect, A.points(), sym::mod(I[2], A.Outputs), sym::mod(I[3], A.Outputs),
-        [&](int64_t Y, int64_t Z) {
+        A.Collect, A.points(), sym::mod(I[2], A.Outputs),
+        sym::mod(I[3], A.Outputs), [&](int64_t Y, int64_t Z) {
           return B.read(Product, {Y, Z, I[0], sym::floorDiv(I[2], A.Outputs),
                                   sym::floorDiv(I[3], A.Outputs), I[1]});
         });
@@ -194,7 +215,8 @@ Value rewriteConv(Builder &B, const Node &Conv, const Algorithm &A) {
 
 Error useWinograd(Graph &G) {
   // It spreads a NaN across a tile, and makes the weights larger.
-  if (G.Options.StrictMath || G.Options.OptLevel == 's' || G.Options.OptLevel == '1')
+  if (G.Options.StrictMath || G.Options.OptLevel == 's' ||
+      G.Options.OptLevel == '1')
     return Error::success();
   TC_TRY(Target T, resolveTarget(G.Options.Machine));
   return Rewriter(G).run([&](Node &N, Builder &B) -> Rewriter::Outcome {

@@ -119,7 +119,8 @@ private:
   void storeUnrolled(Points Tile) {
     std::vector<Point> All;
     for (const Point &P : Tile)
-      for (int64_t I = 0; I < sym::product(sym::extentsOf(Unrolled)).offset(); ++I)
+      for (int64_t I = 0; I < sym::product(sym::extentsOf(Unrolled)).offset();
+           ++I)
         All.emplace_back(P).setFlat(Unrolled, I);
     B.store(N, All);
   }
@@ -131,7 +132,8 @@ private:
     bool Reduces = contains(N.Value, Op::Reduce);
     unsigned Width = Reduces ? Accumulators : 1;
     // A long vector axis is cut into chunks, which threads can share.
-    int64_t ChunkLength = (Reduces || !Unrolled.empty() ? Accumulators : ChunkVectors) * Lanes;
+    int64_t ChunkLength =
+        (Reduces || !Unrolled.empty() ? Accumulators : ChunkVectors) * Lanes;
     bool Chunked = fewestTasks(Outer) < EnoughTasks &&
                    !sym::provablyAtMost(Axis.extent(), ChunkLength);
     Symbol Chunk("chunk",

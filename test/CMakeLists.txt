@@ -1,0 +1,19 @@
+find_package(GTest REQUIRED)
+find_program(TENSORC_LIT lit REQUIRED HINTS ${LLVM_TOOLS_BINARY_DIR})
+find_program(TENSORC_PYTHON python3 REQUIRED
+  DOC "A Python with the packages of utils/requirements-checks.txt")
+
+add_executable(unit-tests unit/InterpreterTest.cpp unit/PlanMemoryTest.cpp unit/SymTest.cpp)
+target_link_libraries(unit-tests PRIVATE tensorcLoop GTest::gtest_main)
+add_test(NAME unit COMMAND unit-tests --gtest_brief=1)
+
+add_subdirectory(abi)
+
+add_test(NAME lit COMMAND ${TENSORC_LIT} --verbose --succinct --no-progress-bar
+  --param tensorc=$<TARGET_FILE:tensorc> --param llvm=${LLVM_TOOLS_BINARY_DIR}
+  --param output=${CMAKE_CURRENT_BINARY_DIR}/lit ${CMAKE_CURRENT_SOURCE_DIR}/lit)
+
+add_test(NAME e2e COMMAND ${TENSORC_PYTHON} -m pytest --quiet -rfEs --numprocesses=auto
+  -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
+set_tests_properties(e2e PROPERTIES TIMEOUT 3000
+  ENVIRONMENT "TENSORC=$<TARGET_FILE:tensorc>;PYTHONDONTWRITEBYTECODE=1")

@@ -1,0 +1,117 @@
+"""The register-tiled schedule, at sizes that leave every kind of remainder."""
+
+import numpy as np
+import pytest
+from support import Net, assert_close, reference
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"),
+    [(1, 1, 1), (1, 67, 131), (7, 5, 3), (49, 130, 65), (13, 1024, 17), (331, 777, 96), (5, 9, 1)],
+)
+@pytest.mark.parametrize("weights", ["right", "left", "neither"])
+def test_matmul(work, rows, depth, columns, weights):
+    net = Net()
+    a = net.normal(rows, depth) if weights == "left" else net.input(rows, depth)
+    b = net.normal(depth, columns) if weights == "right" else net.input(depth, columns)
+    work.check(net, net.Relu(net.Add(net.MatMul(a, b), net.normal(columns))))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((3, 1, 5, 9), (4, 9, 21)), ((9,), (2, 9, 21)), ((2, 21, 40), (40,)), ((33,), (33,))],
+)
+def test_matmul_broadcasts(work, left, right):
+    net = Net()
+    work.check(net, net.MatMul(net.input(*left), net.input(*right)))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f8", "i4", "i8"])
+def test_matmul_types(work, dtype):
+    net = Net()
+    scale = 1 if dtype[0] == "f" else 100
+    x = net.input(data=net.normal(11, 37, scale=scale, dtype=dtype))
+    work.check(net, net.MatMul(x, net.normal(37, 29, scale=scale, dtype=dtype)))
+
+
+@pytest.mark.parametrize("flip_a", [0, 1])
+@pytest.mark.parametrize("flip_b", [0, 1])
+@pytest.mark.parametrize("rows", [1, 19])
+def test_gemm(work, flip_a, flip_b, rows):
+    net = Net()
+    a = net.input(*(rows, 45)[:: -1 if flip_a else 1])
+    b = net.input(*(45, 70)[:: -1 if flip_b else 1])
+    work.check(
+        net, net.Gemm(a, b, net.normal(70), transA=flip_a, transB=flip_b, alpha=0.5, beta=2.0)
+    )
+
+
+def test_every_size_of_a_dynamic_matmul(work):
+    net = Net()
+    y = net.MatMul(net.input(1, 1, names={0: "M", 1: "K"}), net.input(1, 1, names={0: "K", 1: "N"}))
+    sizes = [
+        (m, k, n)
+        for m in (*range(16), 301)
+        for k, n in ((1, 1), (7, 17), (66, 64), (0, 3), (5, 131))
+    ]
+    work.check(
+        net, y, feeds=[{"x0": net.normal(m, k), "x1": net.normal(k, n)} for m, k, n in sizes]
+    )
+
+
+CONVOLUTIONS = {
+    "pointwise": ((1, 24, 9, 7), (40, 24, 1, 1), {}),
+    "strided pointwise": ((2, 24, 9, 7), (70, 24, 1, 1), {"strides": [2, 2]}),
+    "padded": ((1, 19, 11, 13), (35, 19, 3, 3), {"pads": [1, 1, 1, 1]}),
+    "wide and padded": ((2, 48, 30, 27), (72, 48, 3, 3), {"pads": [1, 1, 1, 1]}),
+    "wide and uneven": ((1, 64, 19, 22), (50, 64, 3, 3), {"pads": [0, 2, 1, 0]}),
+    "wide and small": ((1, 128, 7, 7), (128, 128, 3, 3), {"pads": [1, 1, 1, 1]}),
+    "first layer": ((1, 3, 37, 41), (64, 3, 7, 7), {"pads": [3, 3, 3, 3], "strides": [2, 2]}),
+    "dilated": ((1, 8, 12, 12), (16, 8, 3, 2), {"dilations": [2, 3], "pads": [0, 1, 2, 3]}),
+    "same lower": ((1, 5, 8, 9), (6, 5, 4, 4), {"auto_pad": "SAME_LOWER", "strides": [2, 3]}),
+    "grouped": ((2, 12, 7, 7), (60, 4, 3, 3), {"group": 3, "pads": [1, 1, 1, 1]}),
+    "depthwise": ((1, 75, 10, 9), (75, 1, 3, 3), {"group": 75, "pads": [1, 1, 1, 1]}),
+    "depthwise strided": ((2, 32, 11, 11), (32, 1, 5, 5), {"group": 32, "strides": [2, 2]}),
+    "depth multiplier": ((1, 6, 8, 8), (12, 1, 3, 3), {"group": 6, "pads": [1, 1, 1, 1]}),
+    "one filter": ((1, 20, 9, 21), (1, 20, 3, 3), {"pads": [1, 1, 1, 1]}),
+    "one axis": ((2, 10, 50), (20, 10, 5), {"pads": [2, 2]}),
+    "three axes": ((1, 4, 5, 6, 7), (18, 4, 2, 3, 2), {"pads": [1, 0, 1, 0, 1, 1]}),
+}
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_convolution(work, name):
+    shape, weights, attributes = CONVOLUTIONS[name]
+    net = Net()
+    y = net.Conv(net.input(*shape), net.normal(*weights), net.normal(weights[0]), **attributes)
+    work.check(net, net.Relu(y))
+
+
+@pytest.mark.parametrize("name", ["padded", "grouped", "depthwise"])
+def test_convolution_with_weights_as_input(work, name):
+    shape, weights, attributes = CONVOLUTIONS[name]
+    net = Net()
+    work.check(net, net.Conv(net.input(*shape), net.input(*weights), **attributes))
+
+
+@pytest.mark.parametrize("flag", ["-O1", "-O3", "-Os", "--math=strict"])
+def test_other_levels(work, flag):
+    net = Net()
+    y = net.Conv(net.input(1, 48, 20, 20), net.normal(53, 48, 3, 3), pads=[1, 1, 1, 1])
+    model = net.model(net.MatMul(y, net.normal(20, 21)))
+    compiled = work.load(model, flag)
+    assert_close(compiled.run(**net.feeds), reference(model, net.feeds))
+    if flag == "-Os":
+        stored = sum(len(w.raw_data) for w in net.weights)
+        padding = 64 * 4
+        assert compiled.description["memory"]["weights_size"] <= stored + padding
+
+
+def test_strict_math_keeps_a_nan_in_its_window(work):
+    net = Net()
+    y = net.Conv(net.input(1, 64, 28, 28), net.normal(64, 64, 3, 3), pads=[1, 1, 1, 1])
+    net.feeds["x0"][0, 5, 10, 10] = np.nan
+    (result,) = work.load(net.model(y), "--math=strict").run(**net.feeds)
+    window = np.zeros(result.shape, bool)
+    window[:, :, 9:12, 9:12] = True
+    np.testing.assert_array_equal(np.isnan(result), window)

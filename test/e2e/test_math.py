@@ -1,0 +1,80 @@
+"""The error bounds that docs/numerics.md states, against float64.
+
+One float in 1,021 is tried. TENSORC_MATH_STEP=1 tries them all, which takes an hour.
+"""
+
+import math
+import os
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support import CPUS
+
+STEP = int(os.environ.get("TENSORC_MATH_STEP", "1021"))
+SPECIAL = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 1e-45, 88.72283, 88.72284], "f4")
+FUNCTIONS = {
+    "Exp": (np.exp, 1.5),
+    "Log": (np.log, 1.5),
+    "Tanh": (np.tanh, 2.0),
+    "Erf": (np.vectorize(math.erf), 2.0),
+}
+
+
+def batches():
+    yield SPECIAL
+    span = STEP << 22
+    for first in range(0, 1 << 32, span):
+        yield np.arange(first, min(first + span, 1 << 32), STEP).astype("u4").view("f4")
+
+
+@pytest.mark.parametrize("cpu", ["native", "x86-64"])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_error_in_ulps(work, name, cpu):
+    exact_function, bound = FUNCTIONS[name]
+    model = work.load(f"input %x: f32[N] %y = {name}(%x) output %y", "--cpu", cpu)
+    worst = 0
+    for x in batches():
+        (got,) = model.run(x)
+        with np.errstate(all="ignore"):
+            exact = exact_function(x.astype("f8"))
+            rounded = exact.astype("f4")
+        finite = np.isfinite(rounded)
+        np.testing.assert_array_equal(got[~finite], rounded[~finite])
+        np.testing.assert_array_equal(np.signbit(got[finite]), np.signbit(rounded[finite]))
+        ulps = np.abs(got[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))
+        worst = np.max(ulps, initial=worst)
+    print(f"{name} on {cpu}: {worst:.2f} ulp")
+    assert worst <= bound
+
+
+def assert_same_values(got, wanted):
+    wide, wanted_wide = got.astype("f8"), wanted.astype("f8")
+    np.testing.assert_array_equal(wide, wanted_wide)
+    numbers = ~np.isnan(wanted_wide)
+    np.testing.assert_array_equal(np.signbit(wide[numbers]), np.signbit(wanted_wide[numbers]))
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize(("name", "dtype"), [("f16", np.float16), ("bf16", ml_dtypes.bfloat16)])
+def test_half_conversions_are_exact(work, name, dtype, cpu):
+    model = work.load(
+        f"""input %half: {name}[N] input %single: f32[M]
+        %wide = Cast(%half) {{to = f32}} %narrow = Cast(%single) {{to = {name}}}
+        output %wide, %narrow""",
+        "--cpu",
+        cpu,
+    )
+    halves = np.arange(1 << 16, dtype="u2").view(dtype)
+    with np.errstate(all="ignore"):
+        ties = ((halves[:-1].astype("f8") + halves[1:].astype("f8")) / 2).astype("f4")
+        singles = np.concatenate([ties, np.nextafter(ties, 0), *batches(), np.float32([65520])])
+        wide, narrow = model.run(halves, singles)
+        assert_same_values(wide, halves.astype("f4"))
+        assert_same_values(narrow, singles.astype(dtype))
+
+
+def test_a_double_is_rounded_to_half_once(work):
+    model = work.load("input %x: f64[N] %y = Cast(%x) {to = f16} output %y")
+    x = 1 + 2.0**-11 + np.array([-(2.0**-40), 0, 2.0**-40])
+    assert_same_values(model.run(x)[0], x.astype("f2"))

@@ -1,0 +1,64 @@
+"""Each competitor as a function from inputs to outputs: f32, fixed shapes, tuned for latency."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy.typing as npt
+import onnx
+import onnxruntime
+import tensorc
+from zoo import Feeds
+
+# Without this module OpenVINO sends no usage statistics.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+import openvino
+
+Engine = Callable[[], list[npt.NDArray[Any]]]
+
+VERSIONS = f"ONNX Runtime {onnxruntime.__version__}, OpenVINO {openvino.__version__.split('-')[0]}"
+
+
+def compile_model(binary: Path, flags: list[str], model: Path, feeds: Feeds, out: Path) -> float:
+    """Returns the seconds that it took. PATH is empty, as tensorc starts no other program."""
+    shapes = " ".join(f"{name}:{list(array.shape)}" for name, array in feeds.items())
+    command = [str(binary), str(model), "--input-shapes", shapes, "-o", str(out), *flags]
+    start = time.perf_counter()
+    subprocess.run(command, check=True, env={"PATH": ""})
+    return time.perf_counter() - start
+
+
+def load_tensorc(library: Path, feeds: Feeds, threads: int) -> Engine:
+    model = tensorc.load(library, threads=threads)
+    return lambda: model.run(**feeds)
+
+
+def load_onnxruntime(model: Path, feeds: Feeds, threads: int) -> Engine:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    for value in onnx.load(model, load_external_data=False).graph.input:
+        for dim, size in zip(
+            value.type.tensor_type.shape.dim, feeds[value.name].shape, strict=True
+        ):
+            if dim.dim_param:
+                options.add_free_dimension_override_by_name(dim.dim_param, size)
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    return lambda: list(session.run(None, feeds))
+
+
+def load_openvino(model: Path, feeds: Feeds, threads: int) -> Engine:
+    core = openvino.Core()
+    network = core.read_model(model)
+    network.reshape({name: list(array.shape) for name, array in feeds.items()})
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        # It would otherwise use bf16 where the CPU has it.
+        "INFERENCE_PRECISION_HINT": "f32",
+    }
+    request = core.compile_model(network, "CPU", settings).create_infer_request()
+    return lambda: list(request.infer(feeds, share_inputs=True).to_tuple())

@@ -53,7 +53,7 @@ std::vector<int64_t> topOf(const Array &A) {
   constexpr int64_t Shown = 5;
   auto Key = [&](int64_t I) {
     double Value = toDouble(A.Type.Element, A.at(I));
-    return std::pair(std::isnan(Value) ? -INFINITY : -Value, I);
+    return std::pair(std::isnan(Value) ? -HUGE_VAL : -Value, I);
   };
   std::vector<int64_t> Top(std::min(Shown, A.count()));
   std::vector<int64_t> All(A.count());

@@ -91,7 +91,7 @@ Scalar log(const Scalar &X) {
                      F * F, E * Ln2Low);
   Scalar Result = fma(E, real(Ln2High), Small + F);
   Scalar Special =
-      select(equal(X, 0), real(-INFINITY), select(less(X, 0), real(NAN), X));
+      select(equal(X, 0), real(-HUGE_VAL), select(less(X, 0), real(NAN), X));
   return select(both(less(0, X), less(X, INFINITY)), Result, Special);
 }
 

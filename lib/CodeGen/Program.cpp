@@ -65,8 +65,7 @@ public:
     };
     for (unsigned Slot : portSlots(F))
       llvm::for_each(F.Buffers[Slot].Type.Dims, Write);
-    // A branch that is not taken may have sizes that make no sense.
-    Write(sym::max(M.Source.ArenaBytes.value_or(0), 0));
+    Write(M.Source.ArenaBytes.value_or(0));
     B.CreateRet(B.CreateSelect(Overflowed, M.string(TooLarge),
                                ConstantPointerNull::get(B.getPtrTy())));
   }

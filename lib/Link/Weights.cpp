@@ -109,8 +109,8 @@ Expected<std::string> writeWeightsFile(StringRef Path,
       OS << Piece;
     });
     Header.Hash = Hasher.final();
-    static_cast<llvm::raw_fd_ostream &>(OS).pwrite(bytesOf(Header).data(),
-                                                   sizeof Header, 0);
+    static_cast<llvm::raw_fd_ostream &>(OS).pwrite(
+        reinterpret_cast<const char *>(&Header), sizeof Header, 0);
   }));
   return bytesOf(Header).str();
 }

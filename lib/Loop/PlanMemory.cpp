@@ -82,8 +82,9 @@ sym::Expr largestOf(ArrayRef<const Item *> Bin) {
           return sym::provablyAtMost(I->Bytes, Size);
         }))
       Sizes.push_back(I->Bytes);
-  sym::Expr Largest = Sizes[0];
-  for (const sym::Expr &Size : llvm::drop_begin(Sizes))
+  // In a branch that is not taken, a size may be negative.
+  sym::Expr Largest;
+  for (const sym::Expr &Size : Sizes)
     Largest = sym::max(Largest, Size);
   return Largest;
 }

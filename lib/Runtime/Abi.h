@@ -1,3 +1,4 @@
+/* NOLINTBEGIN(readability-identifier-naming) */
 #ifndef TENSORC_ABI_VERSION
 #define TENSORC_ABI_VERSION 1
 
@@ -82,3 +83,4 @@ typedef struct tensorc_tensor {
 } tensorc_tensor;
 
 #endif /* TENSORC_ABI_VERSION */
+/* NOLINTEND(readability-identifier-naming) */

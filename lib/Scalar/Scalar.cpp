@@ -165,7 +165,7 @@ Scalar identityOf(Op Combine, DType Type) {
   case Op::Min:
     return constant(Type, INFINITY);
   case Op::Max:
-    return constant(Type, Type == DType::Bool ? 0 : -INFINITY);
+    return constant(Type, Type == DType::Bool ? 0 : -HUGE_VAL);
   default:
     return constant(Type, 0);
   }
@@ -273,6 +273,15 @@ static Scalar foldIndices(Op Kind, const sym::Expr &A, const sym::Expr &B) {
   }
 }
 
+static Scalar foldLogic(Op Kind, const Scalar &A, const Scalar &B) {
+  double Neutral = Kind == Op::And ? 1 : 0;
+  if (A.is(Op::Const))
+    return A.isConstant(Neutral) ? B : A;
+  if (B.is(Op::Const))
+    return B.isConstant(Neutral) ? A : B;
+  return {};
+}
+
 static Scalar foldBinary(Op Kind, const Scalar &A, const Scalar &B) {
   if (A.is(Op::Index) || B.is(Op::Index)) {
     std::optional<sym::Expr> X = asModestIndex(A);
@@ -291,13 +300,8 @@ static Scalar foldBinary(Op Kind, const Scalar &A, const Scalar &B) {
     return A;
   if (Kind == Op::Mul && A.isConstant(1))
     return B;
-  if ((Kind == Op::And || Kind == Op::Or) && Type == DType::Bool) {
-    double Neutral = Kind == Op::And ? 1 : 0;
-    if (A.is(Op::Const))
-      return A.isConstant(Neutral) ? B : A;
-    if (B.is(Op::Const))
-      return B.isConstant(Neutral) ? A : B;
-  }
+  if ((Kind == Op::And || Kind == Op::Or) && Type == DType::Bool)
+    return foldLogic(Kind, A, B);
   return {};
 }
 

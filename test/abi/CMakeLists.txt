@@ -4,21 +4,24 @@ set(libraries)
 function(abi_model name source)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "FLAGS;WRITES")
   set(library ${CMAKE_CURRENT_BINARY_DIR}/lib${name}.so)
+  cmake_path(ABSOLUTE_PATH source)
   add_custom_command(OUTPUT ${library} ${name}.h ${arg_WRITES}
-    COMMAND tensorc ${CMAKE_CURRENT_SOURCE_DIR}/models/${source}.graph -o ${library} ${arg_FLAGS}
-    DEPENDS tensorc models/${source}.graph VERBATIM)
+    COMMAND tensorc ${source} -o ${library} ${arg_FLAGS}
+    DEPENDS tensorc ${source} VERBATIM)
   set(libraries ${libraries} ${library} PARENT_SCOPE)
 endfunction()
 
-abi_model(dense dense)
-abi_model(cache cache)
-abi_model(range range)
-abi_model(types types)
-abi_model(lookup lookup)
+abi_model(dense models/dense.graph)
+abi_model(cache models/cache.graph)
+abi_model(range models/range.graph)
+abi_model(types models/types.graph)
+abi_model(lookup models/lookup.graph)
 # No CPU made since 2016 has this one's XOP and TBM.
-abi_model(alien dense FLAGS --cpu bdver2)
-abi_model(parted dense FLAGS --weights parted.weights WRITES parted.weights)
-abi_model(other lookup FLAGS --weights other.weights WRITES other.weights)
+abi_model(alien models/dense.graph FLAGS --cpu bdver2)
+abi_model(parted models/dense.graph FLAGS --weights parted.weights WRITES parted.weights)
+abi_model(other models/lookup.graph FLAGS --weights other.weights WRITES other.weights)
+# utils/lint needs the example's header.
+abi_model(digits ${PROJECT_SOURCE_DIR}/share/examples/digits/digits.onnx)
 add_custom_target(abi-models DEPENDS ${libraries})
 
 foreach(source Arena.c Buffers.c Errors.c Header.c HeaderInCxx.cpp Invoke.c Run.c Threads.c Weights.c)

@@ -107,7 +107,8 @@ def test_the_wrong_kind_of_file(work, contents, cause):
 def test_shapes_that_do_not_fit(work):
     message = fails_cleanly(work, DIGITS, "--input-shapes", "image:[1,4,8,8]")
     assert message.splitlines() == [
-        f"{DIGITS}: error: node '/0/0.0/Conv' (Conv): the input has 4 channels, but the weights expect 1",
+        f"{DIGITS}: error: node '/0/0.0/Conv' (Conv): "
+        "the input has 4 channels, but the weights expect 1",
         "note: its inputs are f32[1,4,8,8], f32[16,1,3,3], f32[16]",
         "note: the shape [1,4,8,8] of 'image' comes from --input-shapes",
     ]
@@ -120,9 +121,10 @@ def test_every_unknown_operator_is_named(work):
     path = work.save(
         net.model(net.Frobnicate(net.Relu(net.Twiddle(net.input(2), domain="my.ops"))))
     )
+    cause = "this operator is not supported (opset 20)"
     assert fails_cleanly(work, path).splitlines() == [
-        f"{path}: error: node 'frobnicate2' (Frobnicate): this operator is not supported (opset 20)",
-        f"{path}: error: node 'twiddle0' (my.ops.Twiddle): this operator is not supported (opset 20)",
+        f"{path}: error: node 'frobnicate2' (Frobnicate): {cause}",
+        f"{path}: error: node 'twiddle0' (my.ops.Twiddle): {cause}",
     ]
     operators = json.loads(work.tensorc("inspect", path, "--json").stdout)["operators"]
     assert [use["name"] for use in operators if not use["supported"]] == [

@@ -1,6 +1,6 @@
 """The error bounds that docs/numerics.md states, against float64.
 
-One float in 1,021 is tried. TENSORC_MATH_STEP=1 tries them all, which takes an hour.
+One float in 1,021 is tried. TENSORC_MATH_STEP=1 tries them all.
 """
 
 import math
@@ -13,12 +13,8 @@ from support import CPUS
 
 STEP = int(os.environ.get("TENSORC_MATH_STEP", "1021"))
 SPECIAL = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 1e-45, 88.72283, 88.72284], "f4")
-FUNCTIONS = {
-    "Exp": (np.exp, 1.5),
-    "Log": (np.log, 1.5),
-    "Tanh": (np.tanh, 2.0),
-    "Erf": (np.vectorize(math.erf), 2.0),
-}
+FUNCTIONS = {"Exp": np.exp, "Log": np.log, "Tanh": np.tanh, "Erf": np.vectorize(math.erf)}
+MOST_ULPS = 1.5
 
 
 def batches():
@@ -31,13 +27,12 @@ def batches():
 @pytest.mark.parametrize("cpu", ["native", "x86-64"])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_error_in_ulps(work, name, cpu):
-    exact_function, bound = FUNCTIONS[name]
     model = work.load(f"input %x: f32[N] %y = {name}(%x) output %y", "--cpu", cpu)
     worst = 0
     for x in batches():
         (got,) = model.run(x)
         with np.errstate(all="ignore"):
-            exact = exact_function(x.astype("f8"))
+            exact = FUNCTIONS[name](x.astype("f8"))
             rounded = exact.astype("f4")
         finite = np.isfinite(rounded)
         np.testing.assert_array_equal(got[~finite], rounded[~finite])
@@ -45,7 +40,7 @@ def test_error_in_ulps(work, name, cpu):
         ulps = np.abs(got[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))
         worst = np.max(ulps, initial=worst)
     print(f"{name} on {cpu}: {worst:.2f} ulp")
-    assert worst <= bound
+    assert worst <= MOST_ULPS
 
 
 def assert_same_values(got, wanted):

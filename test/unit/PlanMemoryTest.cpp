@@ -18,7 +18,7 @@ Module randomProgram(unsigned Seed) {
   M.Main.addBuffer({"x", Role::Input, {DType::F32, {N}}});
   for (unsigned Step = 1; Step < 120; ++Step) {
     sym::Expr Count = static_cast<int64_t>(1 + (Random() % 500));
-    Count *= std::array<sym::Expr, 4>{1, 1, N, N * N + 1}[Random() % 4];
+    Count *= std::array<sym::Expr, 4>{1, N - 5, N, N * N + 1}[Random() % 4];
     M.Main.addBuffer({"t", Role::Temporary, {DType::F32, {Count}}});
     auto Recent = [&] {
       return M.Main.at(Step - 1 - (Random() % std::min(Step, 9U)), 0);
@@ -35,7 +35,8 @@ void expectNoOverlap(const Module &M, int64_t Size) {
   auto Span = [&](unsigned Slot) {
     const Buffer &B = M.Main.Buffers[Slot];
     int64_t Start = sym::estimate(*B.ArenaOffset, Size);
-    return std::pair(Start, Start + sym::estimate(B.Type.bytes(), Size));
+    return std::pair(Start,
+                     Start + sym::estimate(sym::max(B.Type.bytes(), 0), Size));
   };
   for (unsigned A : M.Main.slotsOf(Role::Temporary)) {
     auto [Start, End] = Span(A);

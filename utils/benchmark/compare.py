@@ -42,10 +42,10 @@ class Row:
 
 def relative_error(engine: engines.Engine, reference: engines.Engine) -> float:
     """The largest relative L2 error among the outputs."""
-    errors = [
-        np.linalg.norm(got - wanted) / np.linalg.norm(wanted) if got.shape == wanted.shape else 1
-        for got, wanted in zip(engine(), reference(), strict=True)
-    ]
+    errors: list[float] = []
+    for got, wanted in zip(engine(), reference(), strict=True):
+        difference = got - wanted if got.shape == wanted.shape else np.inf
+        errors.append(float(np.linalg.norm(difference) / np.linalg.norm(wanted)))
     return float(np.max(errors))
 
 

@@ -15,7 +15,7 @@ from zoo import Feeds
 
 # Without this module OpenVINO sends no usage statistics.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-import openvino
+import openvino  # noqa: E402
 
 Engine = Callable[[], list[npt.NDArray[Any]]]
 

@@ -5,6 +5,8 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include <cmath>
+
 namespace tensorc::driver {
 namespace {
 
@@ -205,6 +207,8 @@ private:
       C.OptLevel = OptLevel[0];
     if (!Math.empty())
       C.StrictMath = Math == "strict";
+    if (std::isnan(O.Run.RelativeTolerance + O.Run.AbsoluteTolerance))
+      return usageError("a tolerance must be a number");
     C.TempsName = C.Output;
     C.Emit = stageNamed(Emit);
     if (!Emit.empty() && !C.Emit)

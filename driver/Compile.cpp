@@ -16,7 +16,7 @@ namespace {
 
 class Compilation {
 public:
-  Compilation(const Input &In, const CompileOptions &O, const Plan &P)
+  Compilation(Input &In, const CompileOptions &O, const Plan &P)
       : In(In), O(O), P(P), Passes(O.Passes) {}
 
   Error run() {
@@ -26,6 +26,7 @@ public:
       TC_CHECK(Next == P.Stages.front()
                    ? Passes.timed("read", [&] { return read(); })
                    : advance(Next));
+      In.protectFrom(Outputs, O.Output, P.Stages.back());
       if (O.SaveTemps && Next != P.Stages.back())
         TC_CHECK(saveTemporary(Next));
     }
@@ -56,7 +57,7 @@ private:
       return In.Kind == Stage::Model ? removeDeadCode(Graph) : Error::success();
     }
     if (In.Kind <= Stage::OptLoops) {
-      TC_TRY(Loops, loop::parseModule(In.Contents.Data, In.Path));
+      TC_TRY(Loops, loop::parseModule(In));
       Loops.Options = settingsAt(In.Kind);
       return Error::success();
     }
@@ -71,11 +72,9 @@ private:
     About = Host->description();
     if (!Host->needsWeights())
       return Error::success();
-    TC_TRY(Bytes Data, readCompanionFile(In.Path, Host->dataFile()));
-    if (std::ssize(Data.Data) != About.WeightsBytes)
-      return error(text("'{0}' has {1}, but the weights are {2}",
-                        Host->dataFile(), plural(Data.Data.size(), "byte"),
-                        About.WeightsBytes));
+    auto [Name, Checksum] = Host->dataFile();
+    TC_TRY(Bytes Data, In.companion(Name));
+    TC_CHECK(verifyChecksum(Data.Data, Checksum, Name));
     Weights = [Data](function_ref<void(StringRef)> Sink) { Sink(Data.Data); };
     return startWeightsObject();
   }
@@ -171,11 +170,17 @@ private:
   Error writeHostModule(OutputSet &Into, StringRef Path, Stage Form) {
     std::string DataFile = llvm::sys::path::filename(Path).str() + ".data";
     if (!isStream(Path)) {
-      Host->setDataFile(DataFile);
+      std::string Checksum;
       TC_CHECK(Into.write(Path.str() + ".data", [&](raw_ostream &OS) {
-        if (Host->needsWeights())
-          Weights([&](StringRef Piece) { OS << Piece; });
+        Checksum = checksumOf([&](auto Hash) {
+          if (Host->needsWeights())
+            Weights([&](StringRef Piece) {
+              Hash(Piece);
+              OS << Piece;
+            });
+        });
       }));
+      Host->setDataFile(DataFile, Checksum);
     } else if (Host->needsWeights()) {
       Host->embedWeights(Weights);
     }
@@ -214,6 +219,7 @@ private:
   /// These are kept even if a later stage fails.
   Error saveTemporary(Stage Reached) {
     OutputSet Saved;
+    In.protectFrom(Saved, "", Reached);
     TC_CHECK(write(Saved, temporaryPath(O.TempsName, Reached), Reached));
     if (Reached == Stage::Llvm && P.Stages.back() > Stage::Assembly)
       TC_CHECK(write(Saved, temporaryPath(O.TempsName, Stage::Assembly),
@@ -221,7 +227,7 @@ private:
     return Saved.commit();
   }
 
-  const Input &In;
+  Input &In;
   const CompileOptions &O;
   const Plan &P;
   PassRunner Passes;
@@ -241,7 +247,7 @@ private:
 
 } // namespace
 
-Error compile(const Input &In, const CompileOptions &O) {
+Error compile(Input &In, const CompileOptions &O) {
   TC_TRY(Plan P, Plan::make(In, O));
   if (!O.DryRun)
     return withPlace(Compilation(In, O, P).run(), displayName(In.Path));

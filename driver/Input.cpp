@@ -1,7 +1,9 @@
 #include "Input.h"
 
 #include "Frontend/OnnxProto.h"
+#include "Link/Link.h"
 
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
 namespace tensorc::driver {
@@ -32,7 +34,7 @@ static Error refuseForeign(StringRef Data) {
     return error("this text is in UTF-16", "save it as UTF-8");
   if (Data.substr(4, 4) == "TFL3")
     return error("this is a TensorFlow Lite model", Export);
-  if (Data.starts_with("tensorcw"))
+  if (Data.starts_with(link::WeightsMagic))
     return error("this is a weights file",
                  "give its artifact, and this file as --weights");
   return Error::success();
@@ -76,18 +78,25 @@ static Error classify(Input &In) {
 }
 
 Expected<Input> Input::open(StringRef Path) {
-  Input In;
-  In.Path = Path;
-  TC_TRY(In.Contents, readFile(Path));
+  TC_TRY(SourceFile File, SourceFile::open(Path));
+  Input In{std::move(File)};
   TC_CHECK(withPlace(classify(In), displayName(Path)));
   return In;
 }
 
-Expected<graph::Graph> Input::readGraph(const ShapeOverrides &Shapes) const {
+Expected<graph::Graph> Input::readGraph(const ShapeOverrides &Shapes) {
   if (Kind != Stage::Model)
-    return parseGraph(Contents.Data, Path, Shapes);
-  TC_TRY(onnx::Model Model, onnx::readModel(Contents, Path));
+    return parseGraph(*this, Shapes);
+  TC_TRY(onnx::Model Model, onnx::readModel(*this));
   return importOnnx(Model, Shapes);
+}
+
+void Input::protectFrom(OutputSet &Outputs, StringRef Output,
+                        Stage Written) const {
+  if (Written == Kind && llvm::sys::fs::equivalent(Output, Path))
+    return;
+  Outputs.Protected = companionPaths();
+  Outputs.Protected.push_back(Path);
 }
 
 template <typename IR>

@@ -7,9 +7,7 @@
 
 namespace tensorc::driver {
 
-struct Input {
-  std::string Path;
-  Bytes Contents;
+struct Input : SourceFile {
   Stage Kind = Stage::Model;
   Settings Remembered; ///< By IR text.
 
@@ -17,13 +15,15 @@ struct Input {
   static Expected<Input> open(StringRef Path);
 
   /// For a model or graph text.
-  [[nodiscard]] Expected<graph::Graph>
-  readGraph(const ShapeOverrides &Shapes) const;
+  Expected<graph::Graph> readGraph(const ShapeOverrides &Shapes);
+  /// Keeps \p Outputs from replacing this file or the weights that were read
+  /// with it, unless \p Output is a new version of this very file.
+  void protectFrom(OutputSet &Outputs, StringRef Output, Stage Written) const;
   /// Gives this file as the place of the errors in \p Result that have none.
   template <typename T>
   [[nodiscard]] Expected<T> placed(Expected<T> Result) const {
     if (!Result)
-      return withPlace(Result.takeError(), displayName(Path));
+      return withPlace(Result.takeError(), name());
     return Result;
   }
 };

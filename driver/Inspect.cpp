@@ -69,9 +69,9 @@ static json::Object describeGraph(const graph::Graph &G,
 }
 
 /// A model with unsupported operators still has inputs and operators to show.
-static Expected<json::Object> describeModel(const Input &In,
+static Expected<json::Object> describeModel(Input &In,
                                             const ShapeOverrides &Shapes) {
-  TC_TRY(onnx::Model Model, onnx::readModel(In.Contents, In.Path));
+  TC_TRY(onnx::Model Model, onnx::readModel(In));
   std::vector<OperatorUse> Uses = listOperators(Model);
   bool Importable =
       llvm::all_of(Uses, [](const OperatorUse &U) { return U.Supported; });
@@ -84,7 +84,7 @@ static Expected<json::Object> describeModel(const Input &In,
   return Report;
 }
 
-static Expected<json::Object> describe(const Input &In,
+static Expected<json::Object> describe(Input &In,
                                        const ShapeOverrides &Shapes) {
   if (In.Kind == Stage::Model)
     return describeModel(In, Shapes);
@@ -93,7 +93,7 @@ static Expected<json::Object> describe(const Input &In,
     return describeGraph(G, operatorsOf(G));
   }
   if (In.Kind <= Stage::OptLoops) {
-    TC_TRY(loop::Module M, loop::parseModule(In.Contents.Data, In.Path));
+    TC_TRY(loop::Module M, loop::parseModule(In));
     json::Object All = codegen::Description::of(M, "").toJson();
     return json::Object{{"signature", All["signature"]},
                         {"kernels", All["kernels"]}};

@@ -35,7 +35,14 @@ int main(int Count, const char **Arguments) {
     giveUp("LLVM failed: ", Reason);
   });
   std::set_new_handler([] { giveUp("out of memory", ""); });
+  removeScratchOnSignals();
   Error Failure = dispatch(ArrayRef(Arguments, Count).drop_front());
   llvm::outs().flush();
+  if (std::error_code Code = llvm::outs().error()) {
+    llvm::outs().clear_error();
+    Failure =
+        joinErrors(std::move(Failure),
+                   error("cannot write to standard output: " + Code.message()));
+  }
   return report(std::move(Failure));
 }

@@ -14,7 +14,7 @@ static const Pass<IR> *findPass(ArrayRef<Pass<IR>> Pipeline, StringRef Name) {
   return Found == Pipeline.end() ? nullptr : Found;
 }
 
-static Error runPasses(const Input &In, const Options &O, OutputSet &Outputs) {
+static Error runPasses(Input &In, const Options &O, OutputSet &Outputs) {
   const CompileOptions &C = O.Compile;
   PassRunner Passes(C.Passes);
   graph::Graph Graph;
@@ -23,7 +23,7 @@ static Error runPasses(const Input &In, const Options &O, OutputSet &Outputs) {
   if (IsGraph) {
     TC_TRY(Graph, In.readGraph(C.Shapes));
   } else {
-    TC_TRY(Loops, loop::parseModule(In.Contents.Data, In.Path));
+    TC_TRY(Loops, loop::parseModule(In));
   }
   Settings &Build = IsGraph ? Graph.Options : Loops.Options;
   Build = withFlags(Build, C);
@@ -47,6 +47,8 @@ static Error runPasses(const Input &In, const Options &O, OutputSet &Outputs) {
   }
   Passes.finish();
   StringRef Path = C.Output.empty() ? StringRef("-") : C.Output;
+  In.protectFrom(Outputs, Path,
+                 (IsGraph ? Graph.Options : Loops.Options).Reached);
   return IsGraph ? writeText(Outputs, Path, Graph)
                  : writeText(Outputs, Path, Loops);
 }

@@ -163,22 +163,20 @@ static Error checkFlags(const Input &In, const CompileOptions &O, Stage Last) {
         "give it when going from opt-loops or earlier to llvm or later");
   if (!O.Header.empty() && Last < Stage::Llvm)
     return usageError("there is no header before the llvm stage");
-  for (const std::string &Written : {O.Output, O.Header, O.Weights})
-    if (In.Kind != Last && !isStream(Written) &&
-        llvm::sys::fs::equivalent(Written, In.Path))
-      return usageError("writing '" + Written + "' would destroy the input");
   return Error::success();
 }
 
-static Error checkHeaderIsOurs(StringRef Header) {
-  if (Header.empty() || isStream(Header) || !llvm::sys::fs::exists(Header))
+/// Refuses to overwrite a file unless \p IsOurs recognises its contents.
+static Error checkIsOurs(StringRef Path, function_ref<bool(StringRef)> IsOurs,
+                         StringRef Remedy) {
+  if (Path.empty() || isStream(Path) || !llvm::sys::fs::exists(Path))
     return Error::success();
-  TC_TRY(Bytes Existing, readFile(Header));
-  if (Existing.Data.empty() || codegen::isGeneratedHeader(Existing.Data))
+  TC_TRY(Bytes Existing, readFile(Path));
+  if (Existing.Data.empty() || IsOurs(Existing.Data))
     return Error::success();
-  return errorAt(Header,
-                 "tensorc did not write this header, and will not overwrite it",
-                 "give --header FILE, --module-name NAME or --no-header");
+  return errorAt(Path,
+                 "tensorc did not write this file, and will not overwrite it",
+                 Remedy);
 }
 
 Expected<Plan> Plan::make(const Input &In, const CompileOptions &O) {
@@ -200,11 +198,21 @@ Expected<Plan> Plan::make(const Input &In, const CompileOptions &O) {
     return usageError(
         "the module name '" + P.ModuleName + "' is not a C identifier",
         "try --module-name " + codegen::toIdentifier(P.ModuleName));
+  if (Last >= Stage::Llvm && link::clashesWithLibc(P.ModuleName))
+    return usageError("a module named '" + P.ModuleName +
+                          "' would replace functions of the C library",
+                      "give --module-name");
   P.Header = O.Header;
   if (P.Header.empty() && !O.NoHeader && Last >= Stage::Object &&
       !isStream(O.Output))
     P.Header = siblingPath(O.Output, P.ModuleName + ".h");
-  TC_CHECK(checkHeaderIsOurs(P.Header));
+  TC_CHECK(
+      checkIsOurs(P.Header, codegen::isGeneratedHeader,
+                  "give --header FILE, --module-name NAME or --no-header"));
+  TC_CHECK(checkIsOurs(
+      O.Weights,
+      [](StringRef Data) { return Data.starts_with(link::WeightsMagic); },
+      "--weights names a new file, for the compiled model's weights"));
   P.Soname = isStream(O.Output) ? "lib" + P.ModuleName + ".so"
                                 : path::filename(O.Output).str();
   if (!O.Soname.empty())

@@ -31,6 +31,6 @@ Error unknownPass(StringRef Name);
 std::string temporaryPath(StringRef Output, Stage S);
 
 /// Compiles an input that is already open.
-Error compile(const Input &In, const CompileOptions &O);
+Error compile(Input &In, const CompileOptions &O);
 
 } // namespace tensorc::driver

@@ -82,6 +82,11 @@ static Error bindDimensions(RunJob &Job, ArrayRef<std::optional<Array>> Given,
     for (auto [Dim, Size] : llvm::zip(P.Type.Dims, A ? A->Type.Dims : Shape()))
       if (sym::Symbol Dimension = Dim.asSymbol())
         Job.Dimensions[Dimension.key()] = Size;
+    for (auto [Dim, Asked] : llvm::zip(P.Type.Dims, Input->shape()))
+      if (Asked.isConstant() && sym::substitute(Dim, Job.Dimensions) != Asked)
+        return error(
+            text("the flags make input '{0}' {1}, but the arrays do not agree",
+                 P.Name, Input->Type.str()));
   }
   return Error::success();
 }

@@ -2,7 +2,7 @@
 
 tensorc_library(Support SOURCES
   Support/Diagnostic.cpp Support/Files.cpp Support/Location.cpp
-  Support/Parser.cpp Support/Pass.cpp)
+  Support/Parser.cpp Support/Pass.cpp Support/SourceFile.cpp)
 
 tensorc_library(Sym DEPENDS Support SOURCES
   Sym/Bounds.cpp Sym/Expr.cpp Sym/Simplify.cpp Sym/Text.cpp)

@@ -44,9 +44,10 @@ public:
   /// Gives the exported symbols another prefix.
   void rename(StringRef ModuleName);
 
-  /// The file beside this module's text that holds its weights, if any.
-  [[nodiscard]] std::string dataFile() const;
-  void setDataFile(StringRef Name);
+  /// The file beside this module's text that holds its weights, and its
+  /// checksum.
+  [[nodiscard]] std::pair<StringRef, StringRef> dataFile() const;
+  void setDataFile(StringRef Name, StringRef Checksum);
   /// Defines the weights in the module itself, for output to a pipe.
   void embedWeights(const WeightStream &Weights);
   [[nodiscard]] bool needsWeights() const;

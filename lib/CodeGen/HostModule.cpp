@@ -93,9 +93,6 @@ Expected<HostModule> HostModule::generate(const loop::Module &M,
       continue;
     Entry->setName(ModuleName + Suffix);
     Entry->setLinkage(GlobalValue::ExternalLinkage);
-    if (Entry->getName() != (ModuleName + Suffix).str())
-      return usageError("the module name '" + ModuleName +
-                        "' clashes with the C library");
   }
   TC_CHECK(
       verifyIr(IR, "internal error: code generation left invalid LLVM IR: "));
@@ -129,15 +126,15 @@ void HostModule::rename(StringRef ModuleName) {
   storeDescription();
 }
 
-std::string HostModule::dataFile() const {
-  const auto *Name =
+std::pair<StringRef, StringRef> HostModule::dataFile() const {
+  const auto *Flag =
       dyn_cast_or_null<MDString>(Module->getModuleFlag(DataFileKey));
-  return Name ? Name->getString().str() : "";
+  return (Flag ? Flag->getString() : "").rsplit(' ');
 }
 
-void HostModule::setDataFile(StringRef Name) {
+void HostModule::setDataFile(StringRef Name, StringRef Checksum) {
   Module->setModuleFlag(llvm::Module::Override, DataFileKey,
-                        MDString::get(*Context, Name));
+                        MDString::get(*Context, (Name + " " + Checksum).str()));
 }
 
 bool HostModule::needsWeights() const {

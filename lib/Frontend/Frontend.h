@@ -32,7 +32,7 @@ private:
   std::map<std::string, int64_t> Sizes;
 };
 
-Expected<graph::Graph> parseGraph(StringRef Text, StringRef Path,
+Expected<graph::Graph> parseGraph(SourceFile &File,
                                   const ShapeOverrides &Overrides);
 
 namespace onnx {

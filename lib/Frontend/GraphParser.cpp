@@ -10,7 +10,8 @@ namespace {
 
 class GraphParser : ScalarScope {
 public:
-  GraphParser(StringRef Text, StringRef Path) : P(Text, displayName(Path)) {}
+  explicit GraphParser(SourceFile &File)
+      : File(File), P(File.Contents.Data, File.name()) {}
 
   Expected<Graph> parse(const ShapeOverrides &Overrides) {
     Graph G;
@@ -232,7 +233,8 @@ private:
     TensorType Type = TensorType::parse(P, Symbols);
     if (!Type.isStatic())
       P.fail(Where, "a constant's shape must be static");
-    ConstantRef Data = Constants.parse(P, Type.Element, Type.count().offset());
+    ConstantRef Data =
+        parseConstantData(P, File, Type.Element, Type.count().offset());
     return Data ? makeConstant(Type, Data) : makeValue(Type);
   }
 
@@ -394,8 +396,8 @@ private:
       define(N, Result);
   }
 
+  SourceFile &File;
   Parser P;
-  ConstantParser Constants;
   llvm::StringMap<Value> Values;
   std::vector<Value> Loaded;
   bool MayBeHandWritten = true;
@@ -403,11 +405,10 @@ private:
 
 } // namespace
 
-Expected<Graph> parseGraph(StringRef Text, StringRef Path,
-                           const ShapeOverrides &Overrides) {
-  Expected<Graph> G = GraphParser(Text, Path).parse(Overrides);
+Expected<Graph> parseGraph(SourceFile &File, const ShapeOverrides &Overrides) {
+  Expected<Graph> G = GraphParser(File).parse(Overrides);
   if (!G)
-    return withPlace(G.takeError(), displayName(Path));
+    return withPlace(G.takeError(), File.name());
   return G;
 }
 

@@ -106,9 +106,8 @@ namespace {
 /// Imports one ONNX graph, which sees the names of the graphs around it.
 class Importer {
 public:
-  Importer(const onnx::Model &M, onnx::TensorReader &Tensors,
-           graph::Region &Into, Importer *Outer = nullptr)
-      : M(M), Tensors(Tensors), Into(Into), Outer(Outer) {
+  Importer(const onnx::Model &M, graph::Region &Into, Importer *Outer = nullptr)
+      : M(M), Into(Into), Outer(Outer) {
     for (const Value &Param : Into.Params)
       Values[Param->Name] = Param;
   }
@@ -134,7 +133,7 @@ private:
       return Known;
     if (!Unread.contains(Name))
       return Outer ? Outer->find(Name) : Value();
-    Expected<Value> Data = Tensors.read(Unread[Name]);
+    Expected<Value> Data = onnx::readTensor(M.File, Unread[Name]);
     if (!Data)
       return withContext(Data.takeError(), "initializer '" + Name + "': ");
     return Values[Name] = *Data;
@@ -142,7 +141,7 @@ private:
 
   Expected<Value> readAttribute(const graph::Builder &B,
                                 const onnx::Tensor &T) {
-    Expected<Value> Data = Tensors.read(T.Encoded);
+    Expected<Value> Data = onnx::readTensor(M.File, T.Encoded);
     if (!Data)
       return withContext(Data.takeError(), B.Loc.describe(""));
     return Data;
@@ -185,12 +184,12 @@ private:
     // The branch that is not taken often makes no sense for these shapes.
     const auto &Known = Inputs[0]->Elements;
     if (Known && Known->size() == 1 && (*Known)[0].is(Op::Const))
-      return Importer(M, Tensors, Into, this)
+      return Importer(M, Into, this)
           .run((*Known)[0].isConstant(0) ? *Else->Body : *Then->Body);
     graph::Region First;
     graph::Region Second;
-    TC_TRY(First.Results, Importer(M, Tensors, First, this).run(*Then->Body));
-    TC_TRY(Second.Results, Importer(M, Tensors, Second, this).run(*Else->Body));
+    TC_TRY(First.Results, Importer(M, First, this).run(*Then->Body));
+    TC_TRY(Second.Results, Importer(M, Second, this).run(*Else->Body));
     return B.branch(Inputs[0], std::move(First), std::move(Second));
   }
 
@@ -224,8 +223,8 @@ private:
   }
 
   Error importNode(const onnx::Node &N) {
-    graph::Builder B(
-        Into, {displayName(M.Path), {{N.label().str(), N.Operator.str()}}});
+    graph::Builder B(Into,
+                     {M.File.name(), {{N.label().str(), N.Operator.str()}}});
     TC_TRY(auto Results, build(B, N));
     for (auto [Name, Result] : llvm::zip(N.Outputs, Results)) {
       if (Name.empty())
@@ -239,7 +238,6 @@ private:
   }
 
   const onnx::Model &M;
-  onnx::TensorReader &Tensors;
   graph::Region &Into;
   Importer *Outer;
   llvm::StringMap<Value> Values;
@@ -252,9 +250,7 @@ static Expected<graph::Graph> importModel(const onnx::Model &M,
                                           const ShapeOverrides &Overrides) {
   TC_CHECK(refuseUnsupported(M));
   TC_TRY(graph::Graph G, importInputs(M, Overrides));
-  onnx::TensorReader Tensors(M.File, M.Path);
-  Expected<std::vector<Value>> Results =
-      Importer(M, Tensors, G.Main).run(M.Main);
+  Expected<std::vector<Value>> Results = Importer(M, G.Main).run(M.Main);
   if (!Results)
     return Overrides.explain(Results.takeError());
   G.Main.Results = std::move(*Results);
@@ -267,7 +263,7 @@ static Expected<graph::Graph> importModel(const onnx::Model &M,
 static Expected<graph::Graph> placed(Expected<graph::Graph> G,
                                      const onnx::Model &M) {
   if (!G)
-    return withPlace(G.takeError(), displayName(M.Path));
+    return withPlace(G.takeError(), M.File.name());
   return G;
 }
 

@@ -218,23 +218,23 @@ const Attribute *Node::find(StringRef Key) const {
   return It == Attributes.end() ? nullptr : &*It;
 }
 
-Expected<Model> readModel(Bytes File, StringRef Path) {
-  Model M{Path.str(), std::move(File), 0, {}};
+Expected<Model> readModel(SourceFile &File) {
+  Model M{File, 0, {}};
   auto Truncated = [&] {
-    return errorAt(displayName(Path),
+    return errorAt(File.name(),
                    text("this ONNX file is cut short or damaged ({0})",
-                        plural(M.File.Data.size(), "byte")),
+                        plural(File.Contents.Data.size(), "byte")),
                    "download or export it again");
   };
   auto Foreign = [&] {
-    return errorAt(displayName(Path), "this is not an ONNX model");
+    return errorAt(File.name(), "this is not an ONNX model");
   };
   // Every exporter writes the IR version first, as field 1.
-  bool StartsWell = M.File.Data.starts_with("\x08");
+  bool StartsWell = File.Contents.Data.starts_with("\x08");
   bool HasGraph = false;
   bool HasOpsets = false;
   try {
-    for (Field F(M.File.Data); F.next();) {
+    for (Field F(File.Contents.Data); F.next();) {
       if (F.number() == 7) {
         M.Main = readGraph(F.bytes(), 0);
         HasGraph = true;
@@ -315,9 +315,9 @@ static TensorFields readTensorFields(StringRef Message) {
   return T;
 }
 
-Expected<Bytes>
-TensorReader::readExternal(const llvm::StringMap<StringRef> &Entries,
-                           size_t Size) {
+static Expected<Bytes> readExternal(SourceFile &File,
+                                    const llvm::StringMap<StringRef> &Entries,
+                                    size_t Size) {
   StringRef Name = Entries.lookup("location");
   size_t Offset = 0;
   size_t Length = Size;
@@ -326,11 +326,7 @@ TensorReader::readExternal(const llvm::StringMap<StringRef> &Entries,
       (Entries.contains("length") &&
        Entries.at("length").getAsInteger(10, Length)))
     return error("the offset or length of its external data is not a number");
-  if (!External.contains(Name)) {
-    TC_TRY(Bytes Mapped, readCompanionFile(Path, Name));
-    External[Name] = Mapped;
-  }
-  const Bytes &Source = External[Name];
+  TC_TRY(Bytes Source, File.companion(Name));
   StringRef Data = Source.Data.substr(Offset, Length);
   if (Data.size() != Length)
     return error(text("'{0}' is cut short: it has {1} bytes, too few for {2} "
@@ -340,7 +336,7 @@ TensorReader::readExternal(const llvm::StringMap<StringRef> &Entries,
   return Source.share(Data);
 }
 
-Expected<graph::Value> TensorReader::read(StringRef Encoded) {
+Expected<graph::Value> readTensor(SourceFile &File, StringRef Encoded) {
   TensorFields T;
   try {
     T = readTensorFields(Encoded);
@@ -355,9 +351,9 @@ Expected<graph::Value> TensorReader::read(StringRef Encoded) {
 
   Bytes Data;
   if (T.IsExternal) {
-    TC_TRY(Data, readExternal(T.External, Size));
+    TC_TRY(Data, readExternal(File, T.External, Size));
   } else if (T.Raw) {
-    Data = File.share(*T.Raw);
+    Data = File.Contents.share(*T.Raw);
   } else if (Element == DType::F32 || Element == DType::F64) {
     Data = Bytes::own(std::move(T.Reals));
   } else {

@@ -57,29 +57,15 @@ struct Graph {
 };
 
 struct Model {
-  std::string Path;
-  Bytes File;
+  SourceFile &File;
   int64_t Opset = 0; ///< Of the default domain.
   Graph Main;
 };
 
-Expected<Model> readModel(Bytes File, StringRef Path);
+Expected<Model> readModel(SourceFile &File);
 
-/// Decodes tensors, mapping each file of external data once.
-class TensorReader {
-public:
-  /// \p File holds the encoded tensors, and was read from \p Path.
-  TensorReader(Bytes File, std::string Path)
-      : File(std::move(File)), Path(std::move(Path)) {}
-  Expected<graph::Value> read(StringRef Encoded);
-
-private:
-  Expected<Bytes> readExternal(const llvm::StringMap<StringRef> &Entries,
-                               size_t Size);
-  Bytes File;
-  std::string Path;
-  llvm::StringMap<Bytes> External;
-};
+/// Decodes a TensorProto that lies in \p File, with any external data.
+Expected<graph::Value> readTensor(SourceFile &File, StringRef Encoded);
 
 /// Encodes a TensorProto.
 std::string writeTensor(StringRef Name, const TensorType &Type, StringRef Data);

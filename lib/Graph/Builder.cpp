@@ -5,6 +5,21 @@
 
 namespace tensorc::graph {
 
+static unsigned complexity(const sym::Expr &E) {
+  unsigned Atoms = 0;
+  E.forEachAtom([&](const sym::AtomRef &) { ++Atoms; });
+  return Atoms;
+}
+
+/// A size that mentions the one before it twice doubles with each node. A long
+/// one is computed at run time instead, under a name of its own.
+static bool isTooLong(const Scalar &Size) {
+  constexpr unsigned MostAtoms = 96;
+  return llvm::any_of(collect(Size, Op::Index), [](const Scalar &S) {
+    return complexity(S->Indices[0]) > MostAtoms;
+  });
+}
+
 /// The element at \p At, if it is known at compile time.
 static Scalar knownElement(const Tensor &T, Indices At) {
   std::optional<int64_t> Offset = T.Type.offsetOf(At).constant();
@@ -52,8 +67,9 @@ static std::optional<std::vector<Scalar>> trackElements(const Node &N) {
                          : knownElement(*N.Inputs[Load.Slot], Load.Indices);
       return Known ? guard(Known, Load.mask()) : Known;
     });
-    if (contains(Element, Op::Load) || contains(Element, Op::Checked) ||
-        contains(Element, Op::Reduce) || countNodes(Element) > MaxNodes)
+    if (isTooLong(Element) || contains(Element, Op::Load) ||
+        contains(Element, Op::Checked) || contains(Element, Op::Reduce) ||
+        countNodes(Element) > MaxNodes)
       return std::nullopt;
     Elements.push_back(Element);
   }
@@ -139,12 +155,6 @@ Error Builder::require(const Scalar &Condition, const Twine &Otherwise) {
   return Error::success();
 }
 
-static unsigned complexity(const sym::Expr &E) {
-  unsigned Atoms = 0;
-  E.forEachAtom([&](const sym::AtomRef &) { ++Atoms; });
-  return Atoms;
-}
-
 Expected<sym::Expr> Builder::unify(const sym::Expr &A, const sym::Expr &B,
                                    const Twine &Otherwise) {
   if (A == B)
@@ -154,7 +164,8 @@ Expected<sym::Expr> Builder::unify(const sym::Expr &A, const sym::Expr &B,
 }
 
 Expected<sym::Expr> Builder::size(const Scalar &Count) {
-  if (std::optional<sym::Expr> Known = Count.asIndex()) {
+  if (std::optional<sym::Expr> Known = Count.asIndex();
+      Known && !isTooLong(Count)) {
     TC_CHECK(
         require(lessEqual(0, index(*Known)),
                 "a dimension would be negative: " + sym::toString(*Known)));

@@ -31,6 +31,16 @@ static constexpr Exports Glibc[] = {
      "rintf sin sinf tanh"},
 };
 
+bool clashesWithLibc(StringRef ModuleName) {
+  constexpr StringRef Prefixes =
+      "aio argp argz clnt clntraw clnttcp clntudp clntunix cnd epoll gai memfd "
+      "mtx "
+      "posix_spawn_file_actions posix_spawnattr pthread sem svc svcfd svcraw "
+      "svctcp svcudp svcunix thrd timer timerfd tss";
+  return ModuleName.starts_with("pthread_") ||
+         llvm::is_contained(llvm::split(Prefixes, ' '), ModuleName);
+}
+
 static Expected<std::string> writeStub(StringRef Library,
                                        ScratchFolder &Scratch) {
   SmallVector<StringRef> Functions;

@@ -14,11 +14,16 @@ Error link(Product Kind, ArrayRef<std::string> Objects, StringRef Output,
 Expected<std::unique_ptr<llvm::MemoryBuffer>> archive(StringRef Object,
                                                       StringRef Member);
 
+/// Whether the C library has a function that a module of this name would
+/// export.
+bool clashesWithLibc(StringRef ModuleName);
+
 /// Streams \p Size bytes of weights into an object that defines \p Symbol.
 void writeWeightsObject(StringRef Symbol, int64_t Size,
                         const codegen::WeightStream &Weights, raw_ostream &OS);
 /// The assembly that does the same, from the file \p DataFile.
 std::string weightsAssembly(StringRef Symbol, StringRef DataFile);
+constexpr StringRef WeightsMagic = "tensorcw";
 /// Writes a separate weights file at \p Path, and returns its header.
 Expected<std::string> writeWeightsFile(StringRef Path,
                                        const codegen::WeightStream &Weights);

@@ -93,13 +93,14 @@ std::string weightsAssembly(StringRef Symbol, StringRef DataFile) {
 Expected<std::string> writeWeightsFile(StringRef Path,
                                        const codegen::WeightStream &Weights) {
   struct {
-    std::array<char, 8> Magic{'t', 'e', 'n', 's', 'o', 'r', 'c', 'w'};
+    std::array<char, 8> Magic{};
     uint64_t Version = 1;
     uint64_t Size = 0;
     uint64_t Reserved = 0;
     llvm::BLAKE3Result<> Hash{};
   } Header;
   static_assert(sizeof Header == WeightsHeaderBytes);
+  llvm::copy(WeightsMagic, Header.Magic.begin());
   TC_CHECK(writeFile(Path, [&](raw_ostream &OS) {
     llvm::BLAKE3 Hasher;
     OS << bytesOf(Header);

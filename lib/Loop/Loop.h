@@ -139,7 +139,7 @@ void print(const Module &M, ConstantPrinter &Constants, raw_ostream &OS);
 void dump(const Module &M, raw_ostream &OS);
 /// A kernel's text without its name: equal for kernels that are the same.
 std::string anonymousText(const Function &Kernel);
-Expected<Module> parseModule(StringRef Text, StringRef Path);
+Expected<Module> parseModule(SourceFile &File);
 Error verify(const Module &M);
 
 } // namespace tensorc::loop

@@ -8,9 +8,9 @@ namespace {
 
 class FunctionParser : ScalarScope {
 public:
-  FunctionParser(Parser &P, Module &M, Function &F,
+  FunctionParser(Parser &P, SourceFile &File, Module &M, Function &F,
                  const llvm::StringMap<unsigned> &Kernels)
-      : P(P), M(M), F(F), Kernels(Kernels) {}
+      : P(P), File(File), M(M), F(F), Kernels(Kernels) {}
 
   void parse() {
     P.list("(", ")", [&] { F.Sizes.push_back(Symbols.parseNewSymbol(P)); });
@@ -52,7 +52,8 @@ private:
     B.PortName = P.accept("as") ? P.name() : B.Name;
     if (Kind == Role::Constant) {
       P.expect("=");
-      B.Data = Constants.parse(P, B.Type.Element, B.Type.count().offset());
+      B.Data =
+          parseConstantData(P, File, B.Type.Element, B.Type.count().offset());
     }
     if (P.accept("at"))
       B.ArenaOffset = parseInParentheses();
@@ -180,18 +181,18 @@ private:
   }
 
   Parser &P;
+  SourceFile &File;
   Module &M;
   Function &F;
   const llvm::StringMap<unsigned> &Kernels;
-  ConstantParser Constants;
   llvm::StringMap<unsigned> Buffers;
   llvm::StringMap<unsigned> Variables;
 };
 
 } // namespace
 
-Expected<Module> parseModule(StringRef Text, StringRef Path) {
-  Parser P(Text, displayName(Path));
+Expected<Module> parseModule(SourceFile &File) {
+  Parser P(File.Contents.Data, File.name());
   Module M;
   M.Options = Settings::parse(P);
   M.Options.Reached = std::max(M.Options.Reached, Stage::Loops);
@@ -201,15 +202,15 @@ Expected<Module> parseModule(StringRef Text, StringRef Path) {
     Function &Kernel = M.Kernels.emplace_back(P.sigilName("@"));
     if (!Kernels.try_emplace(Kernel.Name, Kernels.size()).second)
       P.fail(Where, "@" + Kernel.Name + " is already defined");
-    FunctionParser(P, M, Kernel, Kernels).parse();
+    FunctionParser(P, File, M, Kernel, Kernels).parse();
   }
   if (!P.accept("main"))
     P.failExpecting("'kernel' or 'main'");
-  FunctionParser(P, M, M.Main, Kernels).parse();
+  FunctionParser(P, File, M, M.Main, Kernels).parse();
   if (!P.atEnd())
     P.failExpecting("the end of the file");
   TC_CHECK(P.takeError());
-  TC_CHECK(withPlace(verify(M), displayName(Path)));
+  TC_CHECK(withPlace(verify(M), File.name()));
   return M;
 }
 

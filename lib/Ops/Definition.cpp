@@ -106,6 +106,16 @@ Expected<std::vector<bool>> Definition::axisSet(ArrayRef<int64_t> Axes,
   return Listed;
 }
 
+Expected<Expr> Definition::unifyBroadcast(const Expr &A, const Expr &B,
+                                          const std::string &Otherwise) {
+  if (A.isConstant() && B.isConstant())
+    return unify(A, B, Otherwise);
+  return unify(
+      A, B,
+      Otherwise +
+          " (a dynamic dimension of 1 is not stretched unless --dim fixes it)");
+}
+
 Expected<Shape> Definition::broadcast(ArrayRef<Shape> Shapes) {
   Shape Result;
   for (const Shape &Next : Shapes) {
@@ -119,7 +129,7 @@ Expected<Shape> Definition::broadcast(ArrayRef<Shape> Shapes) {
       if (Dim == 1) {
         Dim = Other;
       } else if (Other != 1) {
-        TC_TRY(Dim, unify(Dim, Other, Otherwise));
+        TC_TRY(Dim, unifyBroadcast(Dim, Other, Otherwise));
       }
     }
   }
@@ -138,7 +148,7 @@ Error Definition::requireBroadcastsTo(const Value &V, const Shape &Dims,
   for (auto [Own, Dim] :
        llvm::zip(llvm::reverse(V->shape()), llvm::reverse(Dims)))
     if (Own != 1)
-      TC_CHECK(unify(Own, Dim, Otherwise).takeError());
+      TC_CHECK(unifyBroadcast(Own, Dim, Otherwise).takeError());
   return Error::success();
 }
 

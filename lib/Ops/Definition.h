@@ -75,6 +75,9 @@ public:
 private:
   template <typename T> const T *find(StringRef Name, StringRef Kind);
 
+  Expected<Expr> unifyBroadcast(const Expr &A, const Expr &B,
+                                const std::string &Otherwise);
+
   graph::Node &N;
   size_t OutputCount;
   llvm::StringSet<> Asked;

@@ -96,16 +96,17 @@ static Expected<std::vector<size_t>> readAxes(Definition &D, const Value &List,
   return Axes;
 }
 
-/// A slice bound counted from the front and clamped to [Low, High].
-static Scalar clampBound(const Scalar &Bound, const Expr &Dim, const Expr &Low,
-                         const Expr &High) {
+/// A slice's bound, counted from the front. It may lie outside the axis.
+static Scalar fromFront(const Scalar &Bound, const Expr &Dim) {
   // Exporters write the ends of int64 for "as far as it goes".
   if (Bound.is(Op::Const) && Bound->Value.Int > TensorType::MaxElements)
-    return index(High);
+    return index(Dim);
   if (Bound.is(Op::Const) && Bound->Value.Int < -TensorType::MaxElements)
-    return index(Low);
-  Scalar FromFront = select(less(Bound, 0), Bound + index(Dim), Bound);
-  return minimum(maximum(FromFront, index(Low)), index(High));
+    return index(-1);
+  Scalar Counted = select(less(Bound, 0), Bound + index(Dim), Bound);
+  // A bound that is only known at run time must not overflow a difference.
+  return Counted.asIndex() ? Counted
+                           : maximum(minimum(Counted, index(Dim)), -1);
 }
 
 static Error slice(Definition &D) {
@@ -127,10 +128,14 @@ static Error slice(Definition &D) {
       return D.fail("a step is zero");
     Step = std::clamp(Step, -TensorType::MaxElements, TensorType::MaxElements);
     Expr Dim = Dims[Axis];
-    Expr Last = Step > 0 ? Dim : Dim - 1;
-    Scalar From = minimum(clampBound(Start, Dim, 0, Last), index(Last));
-    Scalar To = clampBound(End, Dim, Step > 0 ? 0 : -1, Last);
-    Scalar Span = maximum(Step > 0 ? To - From : From - To, 0);
+    // Each bound is clamped on one side, which keeps symbolic sizes short. Past
+    // the other side the slice is empty anyway.
+    Scalar From = maximum(fromFront(Start, Dim), 0);
+    Scalar To = fromFront(End, Dim);
+    if (Step < 0)
+      From = minimum(From, index(Dim - 1));
+    Scalar Span = maximum(
+        Step > 0 ? minimum(To, index(Dim)) - From : From - maximum(To, -1), 0);
     Scalar Length = index(std::abs(Step));
     TC_TRY(Dims[Axis],
            D.size(apply(Op::FloorDiv, {Span + Length - 1, Length})));

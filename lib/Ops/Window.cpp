@@ -45,8 +45,10 @@ Expected<Window> Window::read(Definition &D, const Shape &Kernel,
     }
     Expr Slack = Size + Before + After - Span;
     Expr Count = sym::floorDiv(Slack, Stride) + 1;
+    if (Mode.starts_with("SAME"))
+      Count = sym::ceilDiv(Size, Stride);
     // Rounding up adds a window only if it starts before the padding does.
-    if (RoundUp)
+    else if (RoundUp)
       Count = sym::min(sym::ceilDiv(Slack, Stride) + 1,
                        sym::ceilDiv(Size + Before, Stride));
     TC_CHECK(D.require(
@@ -55,7 +57,7 @@ Expected<Window> Window::read(Definition &D, const Shape &Kernel,
              Axis + 2, sym::toString(Size))));
     W.Before.push_back(Before);
     W.After.push_back(After);
-    W.Output.push_back(Count);
+    TC_TRY(W.Output.emplace_back(), D.size(index(Count)));
   }
   return W;
 }

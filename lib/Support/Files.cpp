@@ -4,6 +4,10 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Signals.h"
 
+#include <atomic>
+#include <csignal>
+#include <unistd.h>
+
 namespace fs = llvm::sys::fs;
 namespace path = llvm::sys::path;
 
@@ -75,7 +79,32 @@ Error writeFile(StringRef Path, StringRef Contents) {
   return writeFile(Path, writing(Contents));
 }
 
+// On a signal LLVM removes the files that it was told of, and then passes the
+// signal to the handler before its own. That one removes the emptied folders.
+static std::array<std::atomic<const char *>, 4> LiveFolders;
+
+static void removeFoldersAndDie(int Signal) {
+  for (const char *Folder : LiveFolders)
+    if (Folder)
+      rmdir(Folder);
+  std::signal(Signal, SIG_DFL);
+  std::raise(Signal);
+}
+
+void removeScratchOnSignals() {
+  for (int Signal : {SIGHUP, SIGINT, SIGTERM, SIGPIPE})
+    if (std::signal(Signal, removeFoldersAndDie) == SIG_IGN)
+      std::signal(Signal, SIG_IGN);
+}
+
+static void replaceLiveFolder(const char *Old, const char *New) {
+  auto *Slot = llvm::find(LiveFolders, Old);
+  if (Slot != LiveFolders.end())
+    *Slot = New;
+}
+
 ScratchFolder::~ScratchFolder() {
+  replaceLiveFolder(Root.c_str(), nullptr);
   if (!Root.empty())
     std::ignore = fs::remove_directories(Root);
 }
@@ -87,6 +116,7 @@ Expected<std::string> ScratchFolder::path(const Twine &Name) {
       return error("cannot create a temporary folder: " + Code.message(),
                    "set TMPDIR to a folder that you can write");
     Root = Created.str();
+    replaceLiveFolder(nullptr, Root.c_str());
   }
   std::string Result = (Root + "/" + Name).str();
   llvm::sys::RemoveFileOnSignal(Result);
@@ -104,6 +134,10 @@ Expected<std::string> OutputSet::reserve(StringRef Path) {
   if (llvm::any_of(Files, [&](const Pending &P) { return P.Final == Path; }))
     return usageError("two outputs would both be written to '" + Path + "'");
   bool IsStream = isStream(Path);
+  if (!IsStream && llvm::any_of(Protected, [&](StringRef Read) {
+        return fs::equivalent(Read, Path);
+      }))
+    return usageError("writing '" + Path + "' would destroy an input");
   llvm::SmallString<128> Temporary;
   std::error_code Code;
   if (IsStream) {

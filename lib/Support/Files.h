@@ -39,6 +39,9 @@ using Writer = function_ref<void(raw_ostream &)>;
 Error writeFile(StringRef Path, Writer Write);
 Error writeFile(StringRef Path, StringRef Contents);
 
+/// Call this before any file is written.
+void removeScratchOnSignals();
+
 /// A folder of scratch files that is removed with this object.
 class ScratchFolder {
 public:
@@ -67,6 +70,9 @@ public:
   Error write(StringRef Path, Writer Write);
   Error write(StringRef Path, StringRef Contents);
   Error commit();
+
+  /// Files that were read, which no output may replace.
+  std::vector<std::string> Protected;
 
 private:
   struct Pending {

@@ -60,7 +60,6 @@ public:
 
   [[nodiscard]] Position position() const { return Start; }
   [[nodiscard]] std::string place(Position Where) const;
-  [[nodiscard]] const std::string &file() const { return File; }
 
   void fail(Position Where, const Twine &Message, const Twine &Note = "");
   void fail(Error E);

@@ -166,6 +166,17 @@ static Expr extremum(AtomKind Kind, const Expr &A, const Expr &B) {
     return IsMin ? A : B;
   if (provablyAtMost(B, A))
     return IsMin ? B : A;
+  // max(max(x, y) + k, b) = max(x + k, b), when y + k cannot exceed b.
+  for (auto [Nested, Other] : {std::pair(A, B), std::pair(B, A)}) {
+    AtomRef Inner = (Nested - Nested.offset()).asAtom();
+    if (!Inner || Inner->Kind != Kind)
+      continue;
+    for (auto [Kept, Dropped] : {std::pair(Inner->Left, Inner->Right),
+                                 std::pair(Inner->Right, Inner->Left)})
+      if (provablyNonNegative((Other - Dropped - Nested.offset()) *
+                              (IsMin ? -1 : 1)))
+        return extremum(Kind, Kept + Nested.offset(), Other);
+  }
   return compare(A, B) < 0 ? makeAtom(Kind, A, B) : makeAtom(Kind, B, A);
 }
 

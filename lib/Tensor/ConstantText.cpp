@@ -3,8 +3,6 @@
 #include "Scalar/Arithmetic.h"
 #include "Scalar/Text.h"
 
-#include "llvm/Support/Path.h"
-
 namespace tensorc {
 
 int64_t ConstantLayout::place(const ConstantRef &C) {
@@ -38,7 +36,8 @@ void ConstantPrinter::print(const ConstantRef &C, raw_ostream &OS) {
   } else if (Mode == Large::Elided) {
     OS << "elided";
   } else if (Mode == Large::InFile) {
-    OS << "data(" << quote(DataFile) << ", " << Layout.place(C) << ')';
+    OS << "data(" << quote(DataFile) << ", " << Layout.place(C) << ", "
+       << quote(checksumOf([&](auto Sink) { C->stream(Sink); })) << ')';
   } else {
     OS << "hex(\"";
     C->stream([&](StringRef Piece) { OS << llvm::toHex(Piece); });
@@ -46,48 +45,26 @@ void ConstantPrinter::print(const ConstantRef &C, raw_ostream &OS) {
   }
 }
 
-Expected<Bytes> readCompanionFile(StringRef Referrer, StringRef Name) {
-  namespace path = llvm::sys::path;
-  if (path::is_absolute(Name) || Name.contains('\0') ||
-      llvm::is_contained(llvm::make_range(path::begin(Name), path::end(Name)),
-                         ".."))
-    return error("the data file '" + Name + "' is outside the model's folder",
-                 "keep it beside the model, and refer to it by its name");
-  Expected<Bytes> File =
-      readFile(siblingPath(Referrer, Name == "-" ? "./-" : Name));
-  if (File)
-    return File;
-  return amend(File.takeError(), [&](Diagnostic &D) {
-    D.Notes.push_back(text("it holds weights of {0}; keep the two together",
-                           path::filename(Referrer)));
-  });
-}
-
-ConstantRef ConstantParser::parseData(Parser &P, DType Type, int64_t Count) {
-  Parser::Position Where = P.position();
+static Expected<ConstantRef> parseFileReference(Parser &P, SourceFile &Source,
+                                                DType Type, int64_t Count) {
   std::string Name = P.string();
   P.expect(",");
   int64_t Offset = P.integer();
-  if (P.failed())
-    return nullptr;
-  if (!Files.contains(Name)) {
-    Expected<Bytes> File = readCompanionFile(P.file(), Name);
-    if (!File) {
-      P.fail(File.takeError());
-      return nullptr;
-    }
-    Files[Name] = *File;
-  }
-  const Bytes &File = Files[Name];
+  std::string Checksum = P.accept(",") ? P.string() : "";
+  TC_CHECK(P.takeError());
+  TC_TRY(Bytes File, Source.companion(Name));
   size_t Size = Count * bytesOf(Type);
   StringRef Data = File.Data.substr(Offset, Size);
   if (Data.size() != Size)
-    P.fail(Where, text("'{0}' has {1} bytes, too few for {2} at offset {3}",
-                       Name, File.Data.size(), Size, Offset));
+    return error(text("'{0}' has {1} bytes, too few for {2} at offset {3}",
+                      Name, File.Data.size(), Size, Offset));
+  if (!Checksum.empty())
+    TC_CHECK(verifyChecksum(Data, Checksum, Name));
   return Constant::fromBytes(Type, File.share(Data));
 }
 
-ConstantRef ConstantParser::parse(Parser &P, DType Type, int64_t Count) {
+ConstantRef parseConstantData(Parser &P, SourceFile &Source, DType Type,
+                              int64_t Count) {
   Parser::Position Where = P.position();
   ConstantRef Result;
   if (P.at("[")) {
@@ -102,7 +79,9 @@ ConstantRef ConstantParser::parse(Parser &P, DType Type, int64_t Count) {
     P.expect("(");
     std::string Decoded;
     if (Form == "data") {
-      Result = parseData(P, Type, Count);
+      P.fail(
+          withPlace(parseFileReference(P, Source, Type, Count).moveInto(Result),
+                    P.place(Where)));
     } else if (Form == "splat") {
       Scalar Value = constant(Type, parseNumber(P, Type));
       if (!P.failed())

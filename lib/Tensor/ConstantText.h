@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Support/Parser.h"
+#include "Support/SourceFile.h"
 #include "Tensor/Constant.h"
 
 namespace tensorc {
@@ -28,7 +29,8 @@ public:
   explicit ConstantPrinter(Large Mode, std::string DataFile = "")
       : Mode(Mode), DataFile(std::move(DataFile)) {}
 
-  /// `[1.0, 2.0]`, `data("FILE", OFFSET)`, `hex("...")` or `elided`.
+  /// `[1.0, 2.0]`, `data("FILE", OFFSET, "CHECKSUM")`, `hex("...")` or
+  /// `elided`.
   void print(const ConstantRef &C, raw_ostream &OS);
   /// The contents of the data file.
   [[nodiscard]] const ConstantLayout &layout() const { return Layout; }
@@ -39,17 +41,8 @@ private:
   ConstantLayout Layout;
 };
 
-class ConstantParser {
-public:
-  /// Also reads `splat(VALUE)`. Null after an error.
-  ConstantRef parse(Parser &P, DType Type, int64_t Count);
-
-private:
-  ConstantRef parseData(Parser &P, DType Type, int64_t Count);
-  llvm::StringMap<Bytes> Files;
-};
-
-/// Maps \p Name, which \p Referrer mentions and which must lie in its folder.
-Expected<Bytes> readCompanionFile(StringRef Referrer, StringRef Name);
+/// Reads what ConstantPrinter writes, and `splat(VALUE)`. Null after an error.
+ConstantRef parseConstantData(Parser &P, SourceFile &Source, DType Type,
+                              int64_t Count);
 
 } // namespace tensorc

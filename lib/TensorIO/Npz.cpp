@@ -68,8 +68,10 @@ static bool writeMember(zipFile Zip, const Array &A) {
 
 Error writeNpz(StringRef Path, ArrayRef<Array> Arrays) {
   zipFile Zip = zipOpen64(Path.str().c_str(), APPEND_STATUS_CREATE);
+  // A model may list one output twice.
+  DenseSet<StringRef> Written;
   bool Good = Zip && llvm::all_of(Arrays, [&](const Array &A) {
-                return writeMember(Zip, A);
+                return !Written.insert(A.Name).second || writeMember(Zip, A);
               });
   if (zipClose(Zip, nullptr) != ZIP_OK || !Good)
     return error("cannot write the file");

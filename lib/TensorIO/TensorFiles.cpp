@@ -15,7 +15,11 @@ Number Array::at(int64_t Index) const {
 }
 
 static Expected<std::vector<Array>> decodeFile(StringRef Path) {
-  TC_TRY(Bytes File, readFile(Path));
+  TC_TRY(SourceFile Source, SourceFile::open(Path));
+  const Bytes &File = Source.Contents;
+  // minizip cannot open an archive with no members.
+  if (File.Data.starts_with("PK\5\6"))
+    return std::vector<Array>();
   if (File.Data.starts_with("PK") || extensionOf(Path) == ".npz") {
     TC_TRY(auto Arrays, readNpz(Path));
     // numpy.savez numbers the arrays that were given no name.
@@ -30,7 +34,7 @@ static Expected<std::vector<Array>> decodeFile(StringRef Path) {
   }
   if (extensionOf(Path) != ".pb")
     return error("this is not an npy, npz or pb file");
-  TC_TRY(graph::Value V, onnx::TensorReader(File, Path.str()).read(File.Data));
+  TC_TRY(graph::Value V, onnx::readTensor(Source, File.Data));
   return std::vector{Array{"", V->Type, V->Data->materialize()}};
 }
 

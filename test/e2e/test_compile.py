@@ -1,12 +1,15 @@
 """The names that `tensorc compile` chooses, and how it fails."""
 
 import json
+import os
+import signal
 import subprocess
+import time
 
 import numpy as np
 import onnx
 import pytest
-from support import EXAMPLES, Net
+from support import EXAMPLES, TENSORC, Net
 
 SUBTRACT = EXAMPLES / "subtract.graph"
 DIGITS = EXAMPLES / "digits/digits.onnx"
@@ -179,6 +182,7 @@ def test_bad_flag_values(work, flags, cause):
         ([SUBTRACT, "-o", "x.so", "--module-name", "a-b"], "not a C identifier"),
         ([SUBTRACT, "-o", "x.so", "--print-ir-after", "fuze"], "did you mean 'fuse'?"),
         ([SUBTRACT, "-o", "x.so", "--disabled-pass", "expand"], "cannot be disabled"),
+        ([SUBTRACT, "-o", "timer.so"], "would replace functions of the C library"),
         ([SUBTRACT, "-o", "x.bin"], "give --emit"),
     ],
 )
@@ -191,6 +195,38 @@ def test_the_input_is_never_destroyed(work):
     (work / "m.onnx").write_bytes(DIGITS.read_bytes())
     work.tensorc("m.onnx", "--emit=shared", "-o", "./m.onnx", status=2)
     assert (work / "m.onnx").read_bytes() == DIGITS.read_bytes()
+
+
+def test_no_output_replaces_the_inputs_data(work):
+    onnx.save(onnx.load(DIGITS), work / "m.onnx", save_as_external_data=True, location="m.data")
+    work.tensorc("m.onnx", "-o", "m.graph")
+    (work / "kept.graph").write_text((work / "m.graph").read_text())
+    before = {path: path.read_bytes() for path in work.folder.iterdir()}
+    work.tensorc("m.onnx", "-o", "libm.so", "--weights", "m.data", status=1)
+    work.tensorc("run", "m.onnx", "--weights", "m.data", status=1)
+    work.tensorc("m.onnx", "--emit=graph", "-o", "m", status=2)
+    work.tensorc("kept.graph", "--emit=opt-graph", "-o", "m.graph", status=2)
+    work.tensorc("opt", "kept.graph", "-o", "m.graph", status=2)
+    work.tensorc("opt", "m.graph", "-o", "m.graph")
+    assert {path: path.read_bytes() for path in work.folder.iterdir()} == before
+
+
+@pytest.mark.parametrize("name", ["m.graph", "m.loops", "m.ll"])
+def test_data_from_another_build_is_refused(work, name):
+    work.tensorc(DIGITS, "-o", name)
+    data = work / f"{name}.data"
+    data.write_bytes(data.read_bytes()[::-1])
+    assert "does not hold the data" in fails_cleanly(work, name)
+
+
+def test_an_interrupted_run_leaves_nothing_behind(work):
+    command = [TENSORC, "run", DIGITS, "--dim=batch=1", "--repeat=100000000"]
+    process = subprocess.Popen(command, env={"TMPDIR": str(work.folder)}, start_new_session=True)
+    while process.poll() is None and not list(work.folder.glob("*/reply")):
+        time.sleep(0.01)
+    os.killpg(process.pid, signal.SIGTERM)
+    assert process.wait() == -signal.SIGTERM
+    assert not list(work.folder.iterdir())
 
 
 def test_graph_text_as_windows_saves_it(work):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import tensorc
+from support import Net, tensorc
 
 LEVELS = pytest.mark.parametrize("level", ["-O0", "-O2"])
 
@@ -86,6 +86,16 @@ def test_a_shape_that_arrives_at_run_time(work, level):
     for shape in ([7, 7], [-1, -1], [-3, -40], [2**62, 4], [2**32, 2**32]):
         with pytest.raises(tensorc.Error, match=r"node 'grid' \(Reshape\)"):
             model.run(x, shape)
+
+
+@pytest.mark.parametrize("step", [1, 3, -1, -2])
+def test_slice_bounds_that_arrive_at_run_time(work, step):
+    net = Net()
+    x, start, end = net.input(5), net.input(data=[0]), net.input(data=[0])
+    bounds = [-(2**63), -7, -5, -1, 0, 2, 5, 9, 2**62]
+    pairs = [(np.array([a]), np.array([b])) for a in bounds for b in bounds]
+    feeds = [{**net.feeds, start: a, end: b} for a, b in pairs]
+    work.check(net, net.Slice(x, start, end, [0], [step]), feeds=feeds, cpus=["native"])
 
 
 @LEVELS

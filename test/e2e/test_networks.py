@@ -42,6 +42,24 @@ def test_any_pass_can_be_left_out(work, name):
         assert_close(results, reference(model, net.feeds))
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda net, x: net.Slice(x, [1], [-1], [2]),
+        lambda net, x: net.Slice(x, [-2], [0], [2], [-1]),
+        lambda net, x: net.Conv(x, net.normal(1, 1, 2), auto_pad="SAME_UPPER"),
+        lambda net, x: net.MaxPool(x, kernel_shape=[3], strides=[2], pads=[1, 1], ceil_mode=1),
+    ],
+    ids=["crop", "reverse", "same", "ceil"],
+)
+def test_a_long_chain_of_dynamic_sizes_stays_small(work, layer):
+    net = Net()
+    x = net.input(1, 1, 1, names={2: "n"})
+    for _ in range(24):
+        x = layer(net, x)
+    work.check(net, x, feeds=[{"x0": net.normal(1, 1, n)} for n in (3, 101)], cpus=["native"])
+
+
 def test_the_trained_example(work):
     path = EXAMPLES / "digits/digits.onnx"
     seven = np.load(EXAMPLES / "digits/seven.npy")

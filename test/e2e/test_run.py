@@ -90,6 +90,11 @@ def test_wrong_inputs(work, library, inputs, cause):
     assert not (work / "out.npz").exists()
 
 
+def test_flags_may_not_contradict_the_arrays(work, library):
+    done = work.tensorc("run", library, "--inputs", "a.npy", "b.npy", "--dim", "N=5", status=1)
+    assert "the arrays do not agree" in done.stderr
+
+
 def test_damaged_and_foreign_artifacts(work, library):
     (work / "cut.so").write_bytes(library.read_bytes()[:3000])
     assert "cut short or damaged" in work.tensorc("run", "cut.so", status=1).stderr

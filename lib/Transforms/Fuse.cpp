@@ -132,7 +132,9 @@ private:
     if (isPadding(Producer) && A.Total <= A.Distinct)
       return true;
     int64_t Size = sym::estimate(Producer.Outputs[0]->Type.count());
-    return A.Total <= Size * (isCheap(Producer) ? 3 : 1);
+    // A normalisation reads its input three times. Elsewhere, a copy of the
+    // producer's last step would cut it off from the reduction before it.
+    return A.Total <= Size * (reduces(Consumer) && isCheap(Producer) ? 3 : 1);
   }
 
   /// Inlines the latest producer that \p Wanted accepts and that is worth it.

@@ -10,7 +10,6 @@
 #include "llvm/Support/Parallel.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Utils/Cloning.h"
-#include "llvm/Transforms/Utils/SplitModule.h"
 
 using namespace llvm;
 
@@ -79,25 +78,55 @@ static Expected<std::string> generateCode(Module &IR, CodeGenFileType Kind) {
   return Code.str().str();
 }
 
+/// Deals out the functions, largest first, so that the parts take about as
+/// long. Returns the number of parts. Data stays in the first.
+static size_t divide(const Module &IR,
+                     DenseMap<const GlobalValue *, size_t> &PartOf) {
+  constexpr size_t CostPerPart = 12000;
+  constexpr size_t MostParts = 16;
+  constexpr size_t KernelCost =
+      3; // For each instruction, against the runtime's.
+  std::vector<std::pair<size_t, const Function *>> Costs;
+  size_t Total = 0;
+  for (const Function &F : IR) {
+    bool IsKernel = F.hasFnAttribute("prefer-vector-width");
+    Total += Costs
+                 .emplace_back(
+                     F.getInstructionCount() * (IsKernel ? KernelCost : 1), &F)
+                 .first;
+  }
+  llvm::stable_sort(Costs, [](auto &A, auto &B) { return A.first > B.first; });
+  std::vector<size_t> Loads(std::min(2 + (Total / CostPerPart), MostParts));
+  for (auto [Cost, F] : Costs) {
+    auto Lightest = std::ranges::min_element(Loads);
+    *Lightest += Cost;
+    PartOf[F] = Lightest - Loads.begin();
+  }
+  return Loads.size();
+}
+
 Expected<std::vector<std::string>> HostModule::encodeObjects() {
-  constexpr unsigned InstructionsPerPart = 4000;
-  constexpr unsigned MostParts = 16;
   // The parts reach each other by hidden symbols, which must not clash with
   // another model's in a static link.
   std::unique_ptr<llvm::Module> Whole = CloneModule(*Module);
-  for (GlobalValue &Defined : Whole->global_values())
-    if (Defined.hasLocalLinkage())
-      Defined.setName(About.ModuleName + "." + Defined.getName().str());
-  std::vector<std::string> Parts;
-  SplitModule(
-      *Whole,
-      std::min(2 + (Whole->getInstructionCount() / InstructionsPerPart),
-               MostParts),
-      [&](std::unique_ptr<llvm::Module> Part) {
-        raw_string_ostream OS(Parts.emplace_back());
-        WriteBitcodeToFile(*Part, OS);
-      },
-      /*PreserveLocals=*/false, /*RoundRobin=*/true);
+  for (GlobalValue &Defined : Whole->global_values()) {
+    if (!Defined.hasLocalLinkage())
+      continue;
+    Defined.setName(About.ModuleName + "." + Defined.getName().str());
+    Defined.setLinkage(GlobalValue::ExternalLinkage);
+    Defined.setVisibility(GlobalValue::HiddenVisibility);
+  }
+  DenseMap<const GlobalValue *, size_t> PartOf;
+  std::vector<std::string> Parts(divide(*Whole, PartOf));
+  for (auto [Number, Bitcode] : llvm::enumerate(Parts)) {
+    ValueToValueMapTy Copies;
+    raw_string_ostream OS(Bitcode);
+    WriteBitcodeToFile(*CloneModule(*Whole, Copies,
+                                    [&](const GlobalValue *Defined) {
+                                      return PartOf.lookup(Defined) == Number;
+                                    }),
+                       OS);
+  }
   TC_CHECK(parallelForEachError(Parts, [](std::string &Part) -> Error {
     TC_TRY(Part, compileBitcode(Part));
     return Error::success();

@@ -167,12 +167,12 @@ static Expr extremum(AtomKind Kind, const Expr &A, const Expr &B) {
   if (provablyAtMost(B, A))
     return IsMin ? B : A;
   // max(max(x, y) + k, b) = max(x + k, b), when y + k cannot exceed b.
-  for (auto [Nested, Other] : {std::pair(A, B), std::pair(B, A)}) {
+  for (const auto &[Nested, Other] : {std::pair(A, B), std::pair(B, A)}) {
     AtomRef Inner = (Nested - Nested.offset()).asAtom();
     if (!Inner || Inner->Kind != Kind)
       continue;
-    for (auto [Kept, Dropped] : {std::pair(Inner->Left, Inner->Right),
-                                 std::pair(Inner->Right, Inner->Left)})
+    for (const auto &[Kept, Dropped] : {std::pair(Inner->Left, Inner->Right),
+                                        std::pair(Inner->Right, Inner->Left)})
       if (provablyNonNegative((Other - Dropped - Nested.offset()) *
                               (IsMin ? -1 : 1)))
         return extremum(Kind, Kept + Nested.offset(), Other);

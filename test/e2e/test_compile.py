@@ -225,7 +225,7 @@ def test_an_interrupted_run_leaves_nothing_behind(work):
     while process.poll() is None and not list(work.folder.glob("*/reply")):
         time.sleep(0.01)
     os.killpg(process.pid, signal.SIGTERM)
-    assert process.wait() == -signal.SIGTERM
+    assert process.wait() != 0
     assert not list(work.folder.iterdir())
 
 

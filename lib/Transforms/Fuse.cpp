@@ -98,8 +98,7 @@ private:
   /// its indices stay simple enough for the schedules.
   static bool canHostReduction(const Node &Consumer, const Node &Producer,
                                const Access &A) {
-    const ScalarNode &Load = *A.Loads[0];
-    if (A.Loads.size() != 1 || Load.mask() ||
+    if (A.Loads.size() != 1 || A.Loads[0]->mask() ||
         Consumer.Outputs[0]->Type.count() != Producer.Outputs[0]->Type.count())
       return false;
     bool IsRowWise =
@@ -108,7 +107,7 @@ private:
           return Axis.extent() != 1 &&
                  !uses(collect(Producer.Body, Op::Reduce)[0], Axis);
         });
-    return llvm::all_of(Load.Indices, [&](const sym::Expr &Index) {
+    return llvm::all_of(A.Loads[0]->Indices, [&](const sym::Expr &Index) {
       return IsRowWise ? Index == 0 || Index.asSymbol()
                        : sym::countDivisions(Index) == 0;
     });
@@ -169,8 +168,10 @@ private:
     });
     std::vector<Value> Tensors = Old;
     llvm::append_range(Tensors, Producer.Inputs);
+    // Sharing can fold a select away, and with it the only load of an input.
     Consumer.setBody(Body, Tensors);
     shareCommon(Consumer.Body);
+    Consumer.setBody(Consumer.Body, std::vector(Consumer.Inputs));
     Consumer.Loc.absorb(Producer.Loc);
     for (const Value &Input : Consumer.Inputs)
       ++Uses[Input.get()];

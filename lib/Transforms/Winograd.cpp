@@ -229,7 +229,7 @@ Error useWinograd(Graph &G) {
     if (!Best)
       return keep();
     for (const auto &Inner : N.Regions[0].Nodes)
-      if (Inner->Kind == NodeKind::Check)
+      if (Inner->hasEffects())
         B.add(std::move(*Inner));
     return replaceWith(rewriteConv(B, N, *Best));
   });

@@ -31,8 +31,11 @@ Symbol::Symbol(StringRef Name, const Expr &Extent) {
   std::shared_ptr<Atom> Bounded = newSymbol(Name);
   Bounded->HasExtent = true;
   Bounded->Left = Extent;
+  // An axis that is either empty or of size one must not fold to zero:
+  // schedules follow it through the indices.
+  int64_t Fewest = Extent.isConstant() ? 1 : 2;
   if (int64_t High = rangeOf(Extent).High; High != Interval::Highest)
-    Bounded->Range.High = std::max<int64_t>(High, 1) - 1;
+    Bounded->Range.High = std::max(High, Fewest) - 1;
   Node = std::move(Bounded);
 }
 

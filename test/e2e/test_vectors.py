@@ -115,6 +115,19 @@ def test_pooling(work, channels_last, window):
     )
 
 
+def test_an_axis_of_at_most_one(work):
+    net = Net()
+    first = net.Slice(net.input(3, 1, names={1: "n"}), [0], [1], [1])
+    feeds = [{"x0": net.normal(3, n)} for n in (0, 1, 5)]
+    work.check(
+        net,
+        net.Softmax(first),
+        net.MatMul(net.input(4, 3), first),
+        net.Exp(first),
+        feeds=[{**net.feeds, **given} for given in feeds],
+    )
+
+
 def test_data_movement(work):
     net = Net()
     x = net.input(4, 6, 35)

@@ -2,6 +2,7 @@
 
 The three take turns in one process, so that a noisy machine slows them alike. A ratio
 is the faster peer's median time over tensorc's: above 1, tensorc is ahead.
+MiniLM is also compiled with dynamic shapes, and that build takes turns with them.
 """
 
 import argparse
@@ -14,15 +15,17 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import accuracy
+import compiler
 import engines
 import numpy as np
 import zoo
 
-TOLERANCE = 1e-4
 CALLS_PER_TURN = 5
 # Long enough for the last engine's threads to stop spinning.
 PAUSE_SECONDS = 0.1
 PEERS = ["ONNX Runtime", "OpenVINO"]
+DYNAMIC = "tensorc, dynamic"
 
 Entry = tuple[str, int]  # An engine and its threads.
 
@@ -39,14 +42,11 @@ class Row:
     def ratio(self) -> float:
         return min(self.milliseconds[peer] for peer in PEERS) / self.milliseconds["tensorc"]
 
-
-def relative_error(engine: engines.Engine, reference: engines.Engine) -> float:
-    """The largest relative L2 error among the outputs."""
-    errors: list[float] = []
-    for got, wanted in zip(engine(), reference(), strict=True):
-        difference = got - wanted if got.shape == wanted.shape else np.inf
-        errors.append(float(np.linalg.norm(difference) / np.linalg.norm(wanted)))
-    return float(np.max(errors))
+    @property
+    def dynamic_ratio(self) -> float | None:
+        if DYNAMIC not in self.milliseconds:
+            return None
+        return self.milliseconds[DYNAMIC] / self.milliseconds["tensorc"]
 
 
 def race(competitors: dict[Entry, engines.Engine], rounds: int) -> dict[Entry, float]:
@@ -64,37 +64,54 @@ def race(competitors: dict[Entry, engines.Engine], rounds: int) -> dict[Entry, f
 
 
 def measure(name: str, options: argparse.Namespace, scratch: Path) -> list[Row]:
-    model = zoo.obtain(name, options.cache)
-    feeds = zoo.MODELS[name].feeds(np.random.default_rng(0))
-    library = scratch / f"lib{name}.so"
+    recipe = zoo.MODELS[name]
+    model = zoo.obtain(name, recipe.write, options.cache)
+    feeds = recipe.feeds(np.random.default_rng(0))
+    library, dynamic_library = scratch / f"lib{name}.so", scratch / f"lib{name}_dynamic.so"
     flags = shlex.split(options.flags)
-    seconds = engines.compile_model(options.tensorc, flags, model, feeds, library)
+    fixed = compiler.fixed_shapes(feeds)
+    seconds = compiler.compile_model(options.tensorc, [*fixed, *flags], model, library)
+    if recipe.dynamic:
+        compiler.compile_model(options.tensorc, flags, model, dynamic_library)
     competitors: dict[Entry, engines.Engine] = {}
     for threads in options.threads:
         competitors["tensorc", threads] = engines.load_tensorc(library, feeds, threads)
+        if recipe.dynamic:
+            competitors[DYNAMIC, threads] = engines.load_tensorc(dynamic_library, feeds, threads)
         competitors["ONNX Runtime", threads] = engines.load_onnxruntime(model, feeds, threads)
         competitors["OpenVINO", threads] = engines.load_openvino(model, feeds, threads)
     errors = {}
     for (engine, threads), call in competitors.items():
-        error = errors[engine, threads] = relative_error(call, competitors["ONNX Runtime", threads])
-        if not error <= TOLERANCE:
+        wanted = competitors["ONNX Runtime", threads]()
+        error = errors[engine, threads] = accuracy.worst_distance(call(), wanted)
+        if error > accuracy.TOLERANCE:
             sys.exit(f"{name}: {engine} is {error:.1e} from ONNX Runtime at {threads} threads")
     medians = race(competitors, options.rounds)
     return [
-        Row(name, n, seconds, errors["tensorc", n], {e: medians[e, n] for e in ["tensorc", *PEERS]})
+        Row(name, n, seconds, errors["tensorc", n], {e: medians[e, n] for e, _ in medians})
         for n in options.threads
     ]
+
+
+def print_dynamic_table(rows: list[Row]) -> None:
+    if rows:
+        print("\n| Model | Threads | Fixed shapes | Dynamic shapes | Dynamic over fixed |")
+        print("|---|--:|--:|--:|--:|")
+    for row in rows:
+        times = " | ".join(f"{row.milliseconds[e]:.2f} ms" for e in ["tensorc", DYNAMIC])
+        print(f"| {row.model} | {row.threads} | {times} | {row.dynamic_ratio:.2f} |")
 
 
 def print_tables(rows: list[Row], counts: list[int]) -> None:
     print("| Model | Threads | tensorc | ONNX Runtime | OpenVINO | Ratio | Error | Compile |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for row in rows:
-        times = " | ".join(f"{ms:.2f} ms" for ms in row.milliseconds.values())
+        times = " | ".join(f"{row.milliseconds[e]:.2f} ms" for e in ["tensorc", *PEERS])
         print(
             f"| {row.model} | {row.threads} | {times} | {row.ratio:.2f} "
             f"| {row.error:.0e} | {row.compile_seconds:.1f} s |"
         )
+    print_dynamic_table([row for row in rows if row.dynamic_ratio])
     for count in counts:
         chosen = [row for row in rows if row.threads == count]
         mean = statistics.geometric_mean(row.ratio for row in chosen)
@@ -127,10 +144,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.models or zoo.MODELS:
             print(f"Measuring {name}", file=sys.stderr)
-            rows += measure(name, options, Path(scratch))
+            try:
+                rows += measure(name, options, Path(scratch))
+            except compiler.Refused as refusal:
+                sys.exit(str(refusal))
     rows.sort(key=lambda row: options.threads.index(row.threads))
     if options.json:
-        print(json.dumps([{**asdict(row), "ratio": row.ratio} for row in rows], indent=2))
+        records = [{**asdict(r), "ratio": r.ratio, "dynamic_ratio": r.dynamic_ratio} for r in rows]
+        print(json.dumps(records, indent=2))
     else:
         print_tables(rows, options.threads)
 

@@ -1,8 +1,6 @@
 """Each competitor as a function from inputs to outputs: f32, fixed shapes, tuned for latency."""
 
-import subprocess
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,15 +18,6 @@ import openvino  # noqa: E402
 Engine = Callable[[], list[npt.NDArray[Any]]]
 
 VERSIONS = f"ONNX Runtime {onnxruntime.__version__}, OpenVINO {openvino.__version__.split('-')[0]}"
-
-
-def compile_model(binary: Path, flags: list[str], model: Path, feeds: Feeds, out: Path) -> float:
-    """Returns the seconds that it took. PATH is empty, as tensorc starts no other program."""
-    shapes = " ".join(f"{name}:{list(array.shape)}" for name, array in feeds.items())
-    command = [str(binary), str(model), "--input-shapes", shapes, "-o", str(out), *flags]
-    start = time.perf_counter()
-    subprocess.run(command, check=True, env={"PATH": ""})
-    return time.perf_counter() - start
 
 
 def load_tensorc(library: Path, feeds: Feeds, threads: int) -> Engine:

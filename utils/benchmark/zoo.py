@@ -20,6 +20,8 @@ Feeds = dict[str, npt.NDArray[Any]]
 class Model:
     write: Callable[[Path], None]
     feeds: Callable[[np.random.Generator], Feeds]
+    # Whether a build with dynamic shapes is timed too.
+    dynamic: bool = False
 
 
 def export_timm(name: str, path: Path) -> None:
@@ -50,11 +52,13 @@ def tokens(random: np.random.Generator) -> Feeds:
 MODELS = {
     "resnet18": Model(partial(export_timm, "resnet18.a1_in1k"), image),
     "resnet50": Model(partial(export_timm, "resnet50.a1_in1k"), image),
-    "minilm": Model(partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), tokens),
+    "minilm": Model(
+        partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), tokens, dynamic=True
+    ),
 }
 
 
-def obtain(name: str, cache: Path) -> Path:
+def obtain(name: str, write: Callable[[Path], None], cache: Path) -> Path:
     """The model's ONNX file. Its folder appears whole, external data included, or not at all."""
     folder = cache / name
     if not folder.exists():
@@ -63,6 +67,6 @@ def obtain(name: str, cache: Path) -> Path:
             unfinished = Path(scratch) / name
             unfinished.mkdir()
             with contextlib.redirect_stdout(sys.stderr):
-                MODELS[name].write(unfinished / "model.onnx")
+                write(unfinished / "model.onnx")
             unfinished.rename(folder)
     return folder / "model.onnx"

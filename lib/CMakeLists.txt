@@ -21,15 +21,23 @@ set_source_files_properties(Target/Settings.cpp PROPERTIES
   COMPILE_DEFINITIONS TENSORC_VERSION="${PROJECT_VERSION}")
 
 tensorc_library(Graph DEPENDS Tensor Target SOURCES
-  Graph/Builder.cpp Graph/Graph.cpp Graph/Printer.cpp Graph/Verifier.cpp)
+  Graph/Builder.cpp Graph/ControlFlow.cpp Graph/Graph.cpp Graph/Printer.cpp
+  Graph/Tracking.cpp Graph/Verifier.cpp)
 
 tensorc_library(Ops DEPENDS Graph SOURCES
-  Ops/Definition.cpp Ops/Elementwise.cpp Ops/Indexing.cpp Ops/Matrix.cpp
-  Ops/Operators.cpp Ops/Reduction.cpp Ops/Shape.cpp Ops/Window.cpp)
+  Ops/Activations.cpp Ops/Attention.cpp Ops/Attributes.cpp Ops/Axes.cpp
+  Ops/Casts.cpp Ops/Convolution.cpp Ops/Definition.cpp Ops/Einsum.cpp
+  Ops/Elementwise.cpp Ops/Gather.cpp Ops/Loss.cpp Ops/Matrix.cpp
+  Ops/Normalization.cpp Ops/Operators.cpp Ops/Ordering.cpp Ops/Pooling.cpp
+  Ops/Quantization.cpp Ops/Random.cpp Ops/Rearranging.cpp Ops/Recurrent.cpp
+  Ops/Reduction.cpp Ops/Resize.cpp Ops/Sampling.cpp Ops/Scatter.cpp
+  Ops/Selection.cpp Ops/Shape.cpp Ops/Signal.cpp Ops/Slicing.cpp Ops/Window.cpp)
 
 tensorc_library(Frontend DEPENDS Ops SOURCES
-  Frontend/GraphParser.cpp Frontend/OnnxImporter.cpp Frontend/OnnxOpsets.cpp
-  Frontend/OnnxProto.cpp Frontend/ShapeOverrides.cpp)
+  Frontend/GraphParser.cpp Frontend/OnnxControlFlow.cpp
+  Frontend/OnnxImporter.cpp Frontend/OnnxModel.cpp Frontend/OnnxOpsets.cpp
+  Frontend/OnnxOrder.cpp Frontend/OnnxProto.cpp Frontend/OnnxSequences.cpp
+  Frontend/OnnxTensor.cpp Frontend/ShapeOverrides.cpp)
 
 tensorc_library(Transforms DEPENDS Ops SOURCES
   Transforms/Common.cpp Transforms/DeadCode.cpp Transforms/Expand.cpp
@@ -38,7 +46,8 @@ tensorc_library(Transforms DEPENDS Ops SOURCES
   Transforms/Rewriter.cpp Transforms/Winograd.cpp)
 
 tensorc_library(Loop DEPENDS Graph SOURCES
-  Loop/Cleanup.cpp Loop/Loop.cpp Loop/Lower.cpp Loop/Parser.cpp
+  Loop/Cleanup.cpp Loop/Loop.cpp Loop/Lower.cpp Loop/LowerControlFlow.cpp
+  Loop/Parser.cpp
   Loop/PlanMemory.cpp Loop/Printer.cpp Loop/Verifier.cpp)
 
 tensorc_library(Schedule DEPENDS Loop SOURCES
@@ -48,7 +57,8 @@ tensorc_library(Schedule DEPENDS Loop SOURCES
 include(Runtime/Embed.cmake)
 
 tensorc_library(CodeGen DEPENDS Loop SOURCES
-  CodeGen/Description.cpp CodeGen/Descriptor.cpp CodeGen/Expressions.cpp
+  CodeGen/Conversions.cpp CodeGen/Description.cpp CodeGen/Descriptor.cpp
+  CodeGen/Expressions.cpp
   CodeGen/Header.cpp CodeGen/HostModule.cpp CodeGen/Indices.cpp
   CodeGen/Kernels.cpp CodeGen/MachineCode.cpp CodeGen/Math.cpp
   CodeGen/Program.cpp)

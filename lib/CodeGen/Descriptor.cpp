@@ -21,7 +21,10 @@ public:
       Features.push_back(
           record({M.string(F.Name), number(F.Leaf), number(F.Subleaf),
                   number(F.Register), number(F.Bit), number(F.SavedState)}));
-    bool IsStatic = D.Dimensions.empty() && Main.DataSizes.empty();
+    bool IsStatic = D.Dimensions.empty() &&
+                    llvm::none_of(Main.Buffers, [&](const loop::Buffer &Held) {
+                      return Main.dependsOnData(Held.Type);
+                    });
     return record({Json, number(D.Inputs.size()), number(D.Outputs.size()),
                    ports(), number(Names.size()), array(Names),
                    number(countAxes(M.Source)),

@@ -1,5 +1,6 @@
 // Scalar and vector expressions as LLVM instructions. A bool is an i1 in
-// registers and a byte in memory. f16 and bf16 are i16, as they are only moved.
+// registers and a byte in memory. Storage types are integers, as they are only
+// moved.
 #include "CodeGen/Emitter.h"
 #include "CodeGen/Math.h"
 #include "Scalar/Arithmetic.h"
@@ -15,7 +16,7 @@ static Type *withLanes(Type *Element, unsigned Lanes) {
 Type *ExpressionEmitter::typeOf(DType T, unsigned Lanes) {
   if (T == DType::F32 || T == DType::F64)
     return withLanes(T == DType::F32 ? B.getFloatTy() : B.getDoubleTy(), Lanes);
-  return withLanes(B.getIntNTy(T == DType::Bool ? 1 : bitsOf(T)), Lanes);
+  return withLanes(B.getIntNTy(T == DType::Bool ? 1 : bytesOf(T) * 8), Lanes);
 }
 
 static DType inMemory(DType T) { return T == DType::Bool ? DType::U8 : T; }
@@ -344,8 +345,13 @@ Value *ExpressionEmitter::emitNode(const ScalarNode &N) {
     return emitHorizontal(N);
   case Op::Cast:
     return emitCast(N.Args[0]->Type, N.Type, operand(N.Args[0]), N.Lanes);
-  case Op::Bitcast:
-    return B.CreateBitCast(operand(N.Args[0]), Result);
+  case Op::Bitcast: {
+    Value *Same = B.CreateBitCast(operand(N.Args[0]), Result);
+    return isPacked(N.Type) ? B.CreateAnd(Same, maxUIntN(bitsOf(N.Type)))
+                            : Same;
+  }
+  case Op::Draw:
+    return callRuntime("programDraw", {Session});
   default:
     break;
   }

@@ -105,6 +105,8 @@ Value *ExpressionEmitter::pointerTo(unsigned Slot) {
 Value *ExpressionEmitter::emit(const sym::Atom &A) {
   if (A.Kind == sym::AtomKind::Symbol)
     return current(B, Symbols.lookup(&A).Value);
+  if (A.Kind == sym::AtomKind::Broadcast)
+    return emit(sym::spellOutBroadcast(A));
   Value *Left = emit(A.Left);
   Value *Right = emit(A.Right);
   if (A.Kind == sym::AtomKind::Min || A.Kind == sym::AtomKind::Max)

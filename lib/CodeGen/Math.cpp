@@ -3,6 +3,8 @@
 // docs/numerics.md states.
 #include "CodeGen/Math.h"
 
+#include "CodeGen/Conversions.h"
+#include "CodeGen/FloatBits.h"
 #include "Scalar/Rewrite.h"
 
 #include <cmath>
@@ -11,21 +13,8 @@
 namespace tensorc::codegen {
 namespace {
 
-Scalar real(double Value) { return constant(DType::F32, Value); }
 Scalar fma(const Scalar &A, const Scalar &B, const Scalar &C) {
   return apply(Op::Fma, {A, B, C});
-}
-Scalar bits(const Scalar &X) { return bitcast(DType::U32, X); }
-Scalar fromBits(const Scalar &X) { return bitcast(DType::F32, X); }
-Scalar bitwise(Op Kind, const Scalar &X, double With) {
-  return apply(Kind, {X, constant(X->Type, With)});
-}
-Scalar abs(const Scalar &X) { return apply(Op::Abs, X); }
-
-/// \p Magnitude, which is not negative, with the sign of \p Sign.
-Scalar withSign(const Scalar &Magnitude, const Scalar &Sign) {
-  return fromBits(
-      apply(Op::Or, {bits(Magnitude), bitwise(Op::And, bits(Sign), 0x1p31)}));
 }
 
 /// The coefficients start with the constant one.
@@ -118,82 +107,12 @@ Scalar erf(const Scalar &X) {
   return withSign(select(less(A, 0.921875), Near, Far), X);
 }
 
-Scalar widenBFloat(const Scalar &X) {
-  return fromBits(
-      bitwise(Op::Shl, cast(DType::U32, bitcast(DType::U16, X)), 16));
-}
-
-/// Drops the low \p Count bits of \p Bits, rounding to nearest and ties to
-/// even.
-Scalar roundOff(const Scalar &Bits, int Count) {
-  Scalar Odd = bitwise(Op::And, bitwise(Op::Shr, Bits, Count), 1);
-  return bitwise(Op::Shr, Bits + Odd + ((1 << (Count - 1)) - 1), Count);
-}
-
-Scalar narrowToBFloat(const Scalar &X) {
-  Scalar QuietNaN = bitwise(Op::Or, bitwise(Op::Shr, bits(X), 16), 0x40);
-  return bitcast(DType::BF16, cast(DType::U16, select(notEqual(X, X), QuietNaN,
-                                                      roundOff(bits(X), 16))));
-}
-
-Scalar widenHalf(const Scalar &X) {
-  constexpr double Rebias = (127 - 15) << 23;
-  Scalar Half = cast(DType::U32, bitcast(DType::U16, X));
-  Scalar Magnitude = bitwise(Op::And, Half, 0x7fff);
-  Scalar Normal = bitwise(Op::Shl, Magnitude, 13) + Rebias;
-  Scalar Wide =
-      fromBits(select(less(Magnitude, 0x7c00), Normal, Normal + Rebias));
-  Scalar Subnormal = cast(DType::F32, bitcast(DType::I32, Magnitude)) * 0x1p-24;
-  return withSign(select(less(Magnitude, 0x400), Subnormal, Wide),
-                  bitwise(Op::Shl, Half, 16));
-}
-
-Scalar narrowToHalf(const Scalar &X) {
-  constexpr double Rebias = (127 - 15) << 23;
-  auto Code = [](double Value) { return constant(DType::U32, Value); };
-  // Floats just above a half are spaced as f16's subnormals are.
-  Scalar Subnormal = bits(abs(X) + 0.5) - 0x3f000000;
-  Scalar Normal = roundOff(bits(abs(X)) - Rebias, 13);
-  Scalar Finite = select(less(abs(X), 0x1p-14), Subnormal, Normal);
-  Scalar Magnitude = select(less(abs(X), 0x1p16), Finite,
-                            select(notEqual(X, X), Code(0x7e00), Code(0x7c00)));
-  Scalar Sign = bitwise(Op::And, bitwise(Op::Shr, bits(X), 16), 0x8000);
-  return bitcast(DType::F16,
-                 cast(DType::U16, apply(Op::Or, {Magnitude, Sign})));
-}
-
-/// \p X as an f32 that rounds to a half type as \p X itself would: an inexact
-/// result is the neighbour whose last bit is set.
-Scalar roundToOdd(const Scalar &X) {
-  if (X->Type == DType::F32 || bitsOf(X->Type) <= 16)
-    return cast(DType::F32, X);
-  Scalar Exact = cast(DType::F64, X);
-  Scalar Nearest = cast(DType::F32, Exact);
-  Scalar Back = cast(DType::F64, Nearest);
-  Scalar Truncated =
-      bits(Nearest) - cast(DType::U32, less(abs(Exact), abs(Back)));
-  return select(equal(Back, Exact), Nearest,
-                fromBits(bitwise(Op::Or, Truncated, 1)));
-}
-
-Scalar expandCast(DType To, Scalar Value, bool HasHalfConversions) {
-  if (Value->Type == DType::BF16)
-    Value = widenBFloat(Value);
-  else if (Value->Type == DType::F16)
-    Value = HasHalfConversions ? cast(DType::F32, Value) : widenHalf(Value);
-  if (!isHalf(To))
-    return cast(To, Value);
-  Value = roundToOdd(Value);
-  if (To == DType::BF16)
-    return narrowToBFloat(Value);
-  return HasHalfConversions ? cast(To, Value) : narrowToHalf(Value);
-}
-
 } // namespace
 
 Scalar expandMath(const Scalar &Root, bool HasHalfConversions) {
   return rewrite(Root, [&](const Scalar &S) -> Scalar {
-    if (S.is(Op::Cast) && (isHalf(S->Type) || isHalf(S->Args[0]->Type)))
+    if (S.is(Op::Cast) &&
+        (isStorageOnly(S->Type) || isStorageOnly(S->Args[0]->Type)))
       return expandCast(S->Type, S->Args[0], HasHalfConversions);
     if (S->Type != DType::F32)
       return {};

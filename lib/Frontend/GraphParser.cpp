@@ -63,6 +63,8 @@ private:
 
   std::optional<Tensor> findTensor(StringRef Text,
                                    Parser::Position Where) override {
+    if (Updated == Text)
+      return Tensor{0, Loaded[0]->element(), Loaded[0]->rank()};
     Value V = Loaded.emplace_back(find({Text.str(), Where}));
     return Tensor{static_cast<unsigned>(Loaded.size() - 1), V->element(),
                   V->rank()};
@@ -162,10 +164,10 @@ private:
   }
 
   /// Names for the sizes that a node defines, and its results' types.
-  void parseTrailer(ArrayRef<Value> Results) {
+  void parseTrailer(ArrayRef<Value> Results, size_t AlreadyNamed) {
     ArrayRef<sym::Symbol> Fresh;
     if (!Results.empty() && Results[0]->Producer)
-      Fresh = Results[0]->Producer->Defines;
+      Fresh = ArrayRef(Results[0]->Producer->Defines).drop_front(AlreadyNamed);
     std::vector<std::string> Names;
     if (P.accept("defines"))
       P.list("(", ")", [&] { Names.push_back(P.name()); });
@@ -200,12 +202,13 @@ private:
            });
   }
 
-  std::vector<Value> finish(Expected<std::vector<Value>> Results) {
+  std::vector<Value> finish(Expected<std::vector<Value>> Results,
+                            size_t AlreadyNamed = 0) {
     if (!Results) {
       P.fail(Results.takeError());
       return {};
     }
-    parseTrailer(*Results);
+    parseTrailer(*Results, AlreadyNamed);
     return *Results;
   }
 
@@ -283,6 +286,30 @@ private:
                       : B.addCompute(Type, std::move(Axes), Body, Loaded);
   }
 
+  Value parseUpdate(Builder &B, const Name &Own) {
+    Value Base = Loaded.emplace_back(parsePresentOperand(B));
+    if (P.failed())
+      return makeValue({});
+    std::vector<sym::Symbol> Axes;
+    P.list("[", "]", [&] { Axes.push_back(Symbols.parseAxis(P)); });
+    Updated = Own.Text;
+    P.expect("{");
+    Assignment A{parseScalar(P, *this), {}};
+    P.expect("=");
+    A.Value = parseScalar(P, *this);
+    P.expect("}");
+    Updated.reset();
+    Symbols.release(Axes);
+    B.Loc = peekLocation(B.Loc);
+    if (MayBeHandWritten && sym::countOf(Axes) != 0 && !P.failed()) {
+      P.fail(refuseStrayLoads(A.Target, B.Loc));
+      if (!A.Target.is(Op::Load) || !A.Target->mask())
+        P.fail(refuseStrayLoads(A.Value, B.Loc));
+    }
+    return P.failed() ? makeValue(Base->Type)
+                      : B.addUpdate(std::move(Axes), A, Loaded);
+  }
+
   void parseHostExpression(Builder &B, NodeKind Kind) {
     Node N{.Kind = Kind};
     if (Kind == NodeKind::Size) {
@@ -357,7 +384,7 @@ private:
     if (P.failed())
       return {};
     B.Loc = peekLocation(B.Loc);
-    return finish(B.loop(Operands, std::move(Body), Growing));
+    return finish(B.loop(Operands, std::move(Body), Growing), Growing.size());
   }
 
   void parseStatement(Builder &B) {
@@ -381,6 +408,8 @@ private:
       Results = {parseConstant()};
     else if (P.accept("compute"))
       Results = {parseCompute(B)};
+    else if (P.accept("update"))
+      Results = {parseUpdate(B, Names[0])};
     else if (P.accept("if"))
       Results = parseIf(B);
     else if (P.accept("loop"))
@@ -400,6 +429,7 @@ private:
   Parser P;
   llvm::StringMap<Value> Values;
   std::vector<Value> Loaded;
+  std::optional<std::string> Updated; ///< The result of the update being read.
   bool MayBeHandWritten = true;
 };
 

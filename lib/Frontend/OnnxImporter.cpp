@@ -1,280 +1,269 @@
-// Builds the graph IR from an ONNX model.
-#include "Frontend/Frontend.h"
+#include "Frontend/OnnxImporter.h"
+
 #include "Frontend/OnnxOpsets.h"
-#include "Frontend/OnnxProto.h"
 #include "Ops/Operators.h"
 
-namespace tensorc {
+namespace tensorc::onnx {
 using graph::Value;
 
-static bool isSupported(const onnx::Node &N) {
-  // Sizes is tensorc's own, and Attention here has only the form that
-  // recognition produces.
-  if (!N.Domain.empty() || N.Operator == "Sizes" || N.Operator == "Attention")
-    return false;
-  return N.Operator == "Constant" || N.Operator == "If" ||
-         ops::findOperator(N.Operator);
+Items asItems(ArrayRef<Value> Tensors) {
+  Items All;
+  for (const Value &V : Tensors)
+    All.push_back({V});
+  return All;
 }
 
-static void countOperators(const onnx::Graph &G,
-                           std::map<std::string, OperatorUse> &Uses) {
-  for (const onnx::Node &N : G.Nodes) {
-    std::string Name =
-        (N.Domain + (N.Domain.empty() ? "" : ".") + N.Operator).str();
-    ++Uses.try_emplace(Name, Name, N.label().str(), 0, isSupported(N))
-          .first->second.Count;
-    for (const onnx::Attribute &A : N.Attributes)
-      if (A.Body)
-        countOperators(*A.Body, Uses);
-  }
+Expected<std::vector<Value>> Site::tensors(size_t First) const {
+  std::vector<Value> All;
+  for (size_t I = First; I < Inputs.size(); ++I)
+    if (!All.emplace_back(tensor(I)))
+      return fail(text("input {0} must be a tensor", I));
+  return All;
 }
 
-std::vector<OperatorUse> listOperators(const onnx::Model &M) {
-  std::map<std::string, OperatorUse> Uses;
-  countOperators(M.Main, Uses);
-  auto Sorted = llvm::make_second_range(Uses);
-  return {Sorted.begin(), Sorted.end()};
+Expected<int64_t> Site::integer(StringRef Name,
+                                std::optional<int64_t> Default) const {
+  const Attribute *A = N.find(Name);
+  if (!A && Default)
+    return *Default;
+  if (const auto *Given =
+          std::get_if<int64_t>(A && A->Plain ? &*A->Plain : nullptr))
+    return *Given;
+  return fail("the attribute '" + Name + "' must be an integer");
 }
 
-static Error refuseUnsupported(const onnx::Model &M) {
-  Error All = Error::success();
-  for (const OperatorUse &Use : listOperators(M)) {
-    if (Use.Supported)
-      continue;
-    Location Loc{"", {{Use.FirstNode, Use.Name}}};
-    All = llvm::joinErrors(
-        std::move(All),
-        Loc.error(text("this operator is not supported (opset {0})", M.Opset),
-                  Use.Count > 1 ? text("{0} nodes use it", Use.Count) : ""));
-  }
-  TC_CHECK(std::move(All));
-  if (M.Opset < onnx::OldestOpset || M.Opset > onnx::NewestOpset)
-    return error(text("the model uses opset {0}, and tensorc reads {1} to {2}",
-                      M.Opset, onnx::OldestOpset, onnx::NewestOpset),
-                 "onnx.version_converter can convert it");
-  return Error::success();
+Expected<const Graph *> Site::body(StringRef Name) const {
+  const Attribute *A = N.find(Name);
+  if (!A || !A->Body)
+    return fail("the attribute '" + Name + "' must be a graph");
+  return A->Body.get();
 }
 
-static Expected<Value> importInput(const onnx::ValueInfo &Info,
-                                   llvm::StringMap<sym::Symbol> &Named) {
-  if (!Info.IsTensor)
-    return error("it is not a tensor");
-  TC_TRY(DType Element, onnx::elementType(Info.ElementType));
-  TensorType Type{Element};
-  for (const onnx::Dimension &Dim :
-       Info.Dims.value_or(std::vector<onnx::Dimension>())) {
-    std::string Name = Dim.Name.str();
-    if (Name.empty() || Name == "?" || Name == "-1")
-      Name = text("{0}_{1}", Info.Name, Type.rank());
-    if (Dim.Size >= 0)
-      Type.Dims.emplace_back(Dim.Size);
-    else
-      Type.Dims.emplace_back(Named.try_emplace(Name, Name).first->second);
-  }
-  return graph::makeValue(Type, Info.Name.str());
+static const Form *findForm(StringRef Name) {
+  for (ArrayRef<Form> Table : {controlFlowForms(), sequenceForms()})
+    for (const Form &F : Table)
+      if (F.Name == Name)
+        return &F;
+  return nullptr;
 }
 
-static Expected<graph::Graph> importInputs(const onnx::Model &M,
-                                           const ShapeOverrides &Overrides) {
-  llvm::StringSet<> Taken;
-  for (const onnx::Tensor &Initializer : M.Main.Initializers)
-    Taken.insert(Initializer.Name);
-  graph::Graph G;
-  llvm::StringMap<sym::Symbol> Named;
-  std::vector<Value> Unranked;
-  for (const onnx::ValueInfo &Info : M.Main.Inputs) {
-    if (!Taken.insert(Info.Name).second)
-      continue;
-    Expected<Value> Input = importInput(Info, Named);
-    if (!Input)
-      return withContext(Input.takeError(), "input '" + Info.Name + "': ");
-    G.Main.Params.push_back(*Input);
-    if (Info.Dims)
-      continue;
-    if (!Overrides.givesShapeOf(Info.Name))
-      return error("input '" + Info.Name + "' has no shape in the model",
-                   "give it one with --input-shapes \"" + Info.Name +
-                       ":[...]\"");
-    Unranked.push_back(*Input);
-  }
-  TC_CHECK(Overrides.apply(G.Main.Params, Unranked).takeError());
-  return G;
+bool isBuiltIn(const Node &N) {
+  // Sizes is tensorc's own.
+  return N.Domain.empty() && N.Operator != "Sizes" &&
+         (N.Operator == "Constant" || findForm(N.Operator) ||
+          ops::findOperator(successorOf(N.Operator)));
 }
 
-namespace {
+static Expected<Value> readAttribute(const Site &At, const Tensor &T) {
+  Expected<Value> Data = At.Names.read(T);
+  if (!Data)
+    return withContext(Data.takeError(), At.B.Loc.describe(""));
+  return Data;
+}
 
-/// Imports one ONNX graph, which sees the names of the graphs around it.
-class Importer {
-public:
-  Importer(const onnx::Model &M, graph::Region &Into, Importer *Outer = nullptr)
-      : M(M), Into(Into), Outer(Outer) {
-    for (const Value &Param : Into.Params)
-      Values[Param->Name] = Param;
+static Expected<Value> importConstant(const Site &At) {
+  if (At.N.Attributes.size() != 1)
+    return At.fail("it must have exactly one attribute");
+  const Attribute &A = At.N.Attributes[0];
+  if (A.Data)
+    return readAttribute(At, *A.Data);
+  const graph::Attribute *Plain = A.Plain ? &*A.Plain : nullptr;
+  if (const auto *Int = std::get_if<int64_t>(Plain))
+    return graph::makeConstant(DType::I64, {}, Number{.Int = *Int});
+  if (const auto *Real = std::get_if<double>(Plain))
+    return graph::makeConstant(DType::F32, {}, Number{.Real = *Real});
+  std::vector<Number> Numbers;
+  DType Type = DType::F32;
+  if (const auto *Ints = std::get_if<Shape>(Plain)) {
+    Type = DType::I64;
+    for (const sym::Expr &V : *Ints)
+      Numbers.push_back({.Int = V.offset()});
+  } else if (const auto *Reals = std::get_if<std::vector<double>>(Plain)) {
+    for (double V : *Reals)
+      Numbers.push_back({.Real = V});
+  } else {
+    return At.fail("the attribute '" + A.Name + "' is not supported");
   }
+  return graph::makeConstant(Type, {std::ssize(Numbers)}, Numbers);
+}
 
-  Expected<std::vector<Value>> run(const onnx::Graph &G) {
-    for (const onnx::Tensor &Initializer : G.Initializers)
-      Unread[Initializer.Name] = Initializer.Encoded;
-    for (const onnx::Node &N : G.Nodes)
-      TC_CHECK(importNode(N));
-    std::vector<Value> Results;
-    for (const onnx::ValueInfo &Output : G.Outputs) {
-      TC_TRY(Results.emplace_back(), find(Output.Name));
-      if (!Results.back())
-        return error("nothing computes the output '" + Output.Name + "'");
-    }
-    return Results;
+static Expected<Items> importOperator(Site &At) {
+  const Node &N = At.N;
+  if (N.Operator == "Constant") {
+    TC_TRY(Value Data, importConstant(At));
+    return asItems(Data);
   }
-
-private:
-  /// Null if nothing has that name. An initializer is read at its first use.
-  Expected<Value> find(StringRef Name) {
-    if (Value Known = Values.lookup(Name))
-      return Known;
-    if (!Unread.contains(Name))
-      return Outer ? Outer->find(Name) : Value();
-    Expected<Value> Data = onnx::readTensor(M.File, Unread[Name]);
-    if (!Data)
-      return withContext(Data.takeError(), "initializer '" + Name + "': ");
-    return Values[Name] = *Data;
+  if (N.Operator == "Identity" && At.Inputs.size() == 1 &&
+      !N.Inputs[0].empty() && !At.tensor(0))
+    return At.Inputs;
+  Call C{N.Operator.str(), {}, {}, N.Outputs.size()};
+  while (C.OutputCount > 1 && N.Outputs[C.OutputCount - 1].empty() &&
+         N.Operator != "Split")
+    --C.OutputCount;
+  for (const Item &Input : At.Inputs) {
+    if (Input.Sequence)
+      return At.fail("it takes tensors, not a sequence");
+    C.Inputs.push_back(Input.Tensor);
   }
-
-  Expected<Value> readAttribute(const graph::Builder &B,
-                                const onnx::Tensor &T) {
-    Expected<Value> Data = onnx::readTensor(M.File, T.Encoded);
-    if (!Data)
-      return withContext(Data.takeError(), B.Loc.describe(""));
-    return Data;
-  }
-
-  Expected<Value> importConstant(graph::Builder &B, const onnx::Node &N) {
-    if (N.Attributes.size() != 1)
-      return B.Loc.error("it must have exactly one attribute");
-    const onnx::Attribute &A = N.Attributes[0];
-    if (A.Data)
-      return readAttribute(B, *A.Data);
-    const graph::Attribute *Plain = A.Plain ? &*A.Plain : nullptr;
-    if (const auto *Int = std::get_if<int64_t>(Plain))
-      return graph::makeConstant(DType::I64, {}, Number{.Int = *Int});
-    if (const auto *Real = std::get_if<double>(Plain))
-      return graph::makeConstant(DType::F32, {}, Number{.Real = *Real});
-    std::vector<Number> Numbers;
-    DType Type = DType::F32;
-    if (const auto *Ints = std::get_if<Shape>(Plain)) {
-      Type = DType::I64;
-      for (const sym::Expr &V : *Ints)
-        Numbers.push_back({.Int = V.offset()});
-    } else if (const auto *Reals = std::get_if<std::vector<double>>(Plain)) {
-      for (double V : *Reals)
-        Numbers.push_back({.Real = V});
+  for (const Attribute &A : N.Attributes) {
+    if (A.Plain) {
+      C.Attrs[A.Name.str()] = *A.Plain;
+    } else if (A.Data && N.Operator == "ConstantOfShape") {
+      TC_TRY(C.Inputs.emplace_back(), readAttribute(At, *A.Data));
     } else {
-      return B.Loc.error("the attribute '" + A.Name + "' is not supported");
+      return At.fail("the attribute '" + A.Name + "' is not supported");
     }
-    return graph::makeConstant(Type, {static_cast<int64_t>(Numbers.size())},
-                               Numbers);
   }
-
-  Expected<std::vector<Value>> importIf(graph::Builder &B, const onnx::Node &N,
-                                        ArrayRef<Value> Inputs) {
-    const onnx::Attribute *Then = N.find("then_branch");
-    const onnx::Attribute *Else = N.find("else_branch");
-    if (Inputs.size() != 1 || !Inputs[0] || !Then || !Then->Body || !Else ||
-        !Else->Body)
-      return B.Loc.error("it needs a condition and two branches");
-    // The branch that is not taken often makes no sense for these shapes.
-    const auto &Known = Inputs[0]->Elements;
-    if (Known && Known->size() == 1 && (*Known)[0].is(Op::Const))
-      return Importer(M, Into, this)
-          .run((*Known)[0].isConstant(0) ? *Else->Body : *Then->Body);
-    graph::Region First;
-    graph::Region Second;
-    TC_TRY(First.Results, Importer(M, First, this).run(*Then->Body));
-    TC_TRY(Second.Results, Importer(M, Second, this).run(*Else->Body));
-    return B.branch(Inputs[0], std::move(First), std::move(Second));
-  }
-
-  Expected<std::vector<Value>> build(graph::Builder &B, const onnx::Node &N) {
-    onnx::Call C{N.Operator.str(), {}, {}, N.Outputs.size()};
-    while (C.OutputCount > 1 && N.Outputs[C.OutputCount - 1].empty() &&
-           N.Operator != "Split")
-      --C.OutputCount;
-    for (StringRef Name : N.Inputs) {
-      TC_TRY(C.Inputs.emplace_back(), Name.empty() ? Value() : find(Name));
-      if (!Name.empty() && !C.Inputs.back())
-        return B.Loc.error("nothing before it computes its input '" + Name +
-                           "'");
-    }
-    if (N.Operator == "Constant") {
-      TC_TRY(Value Data, importConstant(B, N));
-      return std::vector{Data};
-    }
-    if (N.Operator == "If")
-      return importIf(B, N, C.Inputs);
-    for (const onnx::Attribute &A : N.Attributes) {
-      if (A.Plain) {
-        C.Attrs[A.Name.str()] = *A.Plain;
-      } else if (A.Data && N.Operator == "ConstantOfShape") {
-        TC_TRY(C.Inputs.emplace_back(), readAttribute(B, *A.Data));
-      } else {
-        return B.Loc.error("the attribute '" + A.Name + "' is not supported");
-      }
-    }
-    return onnx::addVersioned(B, std::move(C), M.Opset);
-  }
-
-  Error importNode(const onnx::Node &N) {
-    graph::Builder B(Into,
-                     {M.File.name(), {{N.label().str(), N.Operator.str()}}});
-    TC_TRY(auto Results, build(B, N));
-    for (auto [Name, Result] : llvm::zip(N.Outputs, Results)) {
-      if (Name.empty())
-        continue;
-      if (!Values.try_emplace(Name, Result).second)
-        return B.Loc.error("its output '" + Name + "' is already defined");
-      if (Result->Name.empty())
-        Result->Name = Name;
-    }
-    return Error::success();
-  }
-
-  const onnx::Model &M;
-  graph::Region &Into;
-  Importer *Outer;
-  llvm::StringMap<Value> Values;
-  llvm::StringMap<StringRef> Unread;
-};
-
-} // namespace
-
-static Expected<graph::Graph> importModel(const onnx::Model &M,
-                                          const ShapeOverrides &Overrides) {
-  TC_CHECK(refuseUnsupported(M));
-  TC_TRY(graph::Graph G, importInputs(M, Overrides));
-  Expected<std::vector<Value>> Results = Importer(M, G.Main).run(M.Main);
-  if (!Results)
-    return Overrides.explain(Results.takeError());
-  G.Main.Results = std::move(*Results);
-  for (const onnx::ValueInfo &Output : M.Main.Outputs)
-    G.OutputNames.push_back(Output.Name.str());
-  TC_CHECK(verify(G));
-  return G;
+  TC_TRY(auto Results, addVersioned(At.B, std::move(C), At.Names.opset()));
+  return asItems(Results);
 }
 
-static Expected<graph::Graph> placed(Expected<graph::Graph> G,
-                                     const onnx::Model &M) {
-  if (!G)
-    return withPlace(G.takeError(), M.File.name());
-  return G;
+Expected<Value> Scope::read(const Tensor &T) const {
+  return T.IsSparse ? readSparseTensor(M.File, T.Encoded)
+                    : readTensor(M.File, T.Encoded);
 }
 
-Expected<graph::Graph> importOnnx(const onnx::Model &M,
-                                  const ShapeOverrides &Overrides) {
-  return placed(importModel(M, Overrides), M);
+/// An initializer is read at its first use.
+Expected<std::optional<Item>> Scope::find(StringRef Name) {
+  if (Bound.contains(Name))
+    return Bound[Name];
+  if (!Unread.contains(Name))
+    return Outer ? Outer->find(Name) : std::nullopt;
+  Expected<Value> Data = read(Unread[Name]);
+  bind(Name, {.Tensor = Data ? *Data : nullptr, .IsUnknown = !Data});
+  if (!Data)
+    return withContext(Data.takeError(), "initializer '" + Name + "': ");
+  return Bound[Name];
 }
 
-Expected<graph::Graph> importOnnxInputs(const onnx::Model &M,
-                                        const ShapeOverrides &Overrides) {
-  return placed(importInputs(M, Overrides), M);
+std::optional<size_t> Scope::declaredRank(StringRef Name) const {
+  for (const ValueInfo &Info :
+       llvm::concat<const ValueInfo>(Own->Outputs, Own->Hints))
+    if (Info.Name == Name && Info.Dims)
+      return Info.Dims->size();
+  return std::nullopt;
 }
 
-} // namespace tensorc
+Node Scope::resolve(const Node &N) const {
+  Node Resolved = N;
+  Resolved.Attributes.clear();
+  for (const Attribute &A : N.Attributes) {
+    const auto *Given = llvm::find_if(
+        Passed, [&](const Attribute &P) { return P.Name == A.Reference; });
+    if (A.Reference.empty() || Given != Passed.end())
+      Resolved.Attributes.emplace_back(A.Reference.empty() ? A : *Given).Name =
+          A.Name;
+  }
+  return Resolved;
+}
+
+Expected<Items> Scope::runInner(const Site &At, const Graph &G,
+                                const graph::Builder &B,
+                                const Items &Arguments) {
+  // Old files list initializers among the inputs, after the others.
+  if (Arguments.size() > G.Inputs.size() ||
+      Arguments.size() + G.Initializers.size() < G.Inputs.size())
+    return At.fail(text("its graph has {0}, but is given {1}",
+                        plural(G.Inputs.size(), "input"), Arguments.size()));
+  Scope Inner(M, B);
+  Inner.Opset = Opset;
+  Inner.Outer = this;
+  Inner.Passed = Passed;
+  Inner.Prefix = Prefix;
+  Inner.Depth = Depth + 1;
+  for (auto [Input, Argument] : llvm::zip(G.Inputs, Arguments))
+    Inner.bind(Input.Name, Argument);
+  return Inner.run(G);
+}
+
+Expected<Items> Scope::call(const Site &At, const Function &Callee) {
+  constexpr unsigned MaxDepth = 64;
+  if (Depth > MaxDepth)
+    return At.fail("functions are nested too deeply, or call themselves");
+  if (At.Inputs.size() > Callee.Body.Inputs.size())
+    return At.fail("the function takes " +
+                   plural(Callee.Body.Inputs.size(), "input"));
+  std::vector<Attribute> Attributes = At.N.Attributes;
+  if (llvm::any_of(Attributes,
+                   [](const Attribute &A) { return A.Body != nullptr; }))
+    return At.fail("a graph as a function's attribute is not supported");
+  llvm::append_range(Attributes, Callee.Defaults);
+  Scope Inner(M, At.B);
+  Inner.Opset = Callee.Opset == 0 ? M.Opset : Callee.Opset;
+  TC_CHECK(checkOpset(Inner.Opset));
+  Inner.Passed = Attributes;
+  Inner.Prefix = At.B.Loc.Origins[0].Name + "/";
+  Inner.Depth = Depth + 1;
+  for (auto [Position, Input] : llvm::enumerate(Callee.Body.Inputs))
+    Inner.bind(Input.Name,
+               Position < At.Inputs.size() ? At.Inputs[Position] : Item());
+  return Inner.run(Callee.Body);
+}
+
+static Items unknownResults(const Node &N) {
+  return Items(N.Outputs.size(), {.IsUnknown = true});
+}
+
+Expected<Items> Scope::importNode(const Node &N, const Location &Loc) {
+  Site At{*this, resolve(N), Into};
+  At.B.Loc = Loc;
+  const Function *Callee = M.functionOf(N);
+  if (!Callee && !isBuiltIn(N))
+    return unknownResults(N);
+  for (StringRef Name : N.Inputs) {
+    TC_TRY(std::optional<Item> Input, Name.empty() ? Item() : find(Name));
+    if (!Input)
+      return At.fail("nothing before it computes its input '" + Name + "'");
+    if (Input->IsUnknown)
+      return unknownResults(N);
+    At.Inputs.push_back(*Input);
+  }
+  if (Callee)
+    return call(At, *Callee);
+  const Form *Special = findForm(N.Operator);
+  return Special ? Special->Import(At) : importOperator(At);
+}
+
+Expected<Items> Scope::run(const Graph &G) {
+  constexpr unsigned MostFailures = 50;
+  Own = &G;
+  for (const Tensor &Initializer : G.Initializers)
+    Unread[Initializer.Name] = Initializer;
+  Error Failures = Error::success();
+  unsigned Count = 0;
+  auto Record = [&](Error E) {
+    Failures = llvm::joinErrors(std::move(Failures), std::move(E));
+    ++Count;
+  };
+  for (const Node *N : inRunningOrder(G)) {
+    Location Loc{M.File.name(),
+                 {{Prefix + N->label().str(), N->Operator.str()}}};
+    Expected<Items> Imported = importNode(*N, Loc);
+    Items Results = Imported ? std::move(*Imported) : unknownResults(*N);
+    if (!Imported)
+      Record(amend(Imported.takeError(), [&](Diagnostic &D) {
+        if (StringRef(D.Message).ends_with("not supported"))
+          D.Message += text(" (opset {0})", Opset);
+      }));
+    // One failure inside a subgraph is enough, as its caller may be run again.
+    if (Count > (Depth == 0 ? MostFailures : 0))
+      return Failures;
+    for (auto [Name, Result] : llvm::zip(N->Outputs, Results)) {
+      if (!Name.empty() && !Bound.try_emplace(Name, Result).second)
+        Record(Loc.error("its output '" + Name + "' is already defined"));
+      if (Result.Tensor && Result.Tensor->Name.empty())
+        Result.Tensor->Name = Name;
+    }
+  }
+  TC_CHECK(std::move(Failures));
+  Items Results;
+  for (const ValueInfo &Output : G.Outputs) {
+    TC_TRY(std::optional<Item> Result, find(Output.Name));
+    if (!Result)
+      return error("nothing computes the output '" + Output.Name + "'");
+    Results.push_back(*Result);
+  }
+  return Results;
+}
+
+} // namespace tensorc::onnx

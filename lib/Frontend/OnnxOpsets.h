@@ -5,9 +5,11 @@
 
 namespace tensorc::onnx {
 
-/// Before opset 7 broadcasting had other rules.
-constexpr int64_t OldestOpset = 7;
 constexpr int64_t NewestOpset = 27;
+Error checkOpset(int64_t Opset);
+
+/// The operator that took the place of \p Name, or else that name.
+StringRef successorOf(StringRef Name);
 
 struct Call {
   std::string Operator;

@@ -12,20 +12,25 @@ struct Graph;
 struct Tensor {
   StringRef Name;
   StringRef Encoded;
+  bool IsSparse = false;
 };
 
 struct Attribute {
   StringRef Name;
-  /// Nothing for a tensor, a graph, or a kind that no operator here takes.
+  /// Nothing for a tensor, a graph, or a kind that no operator here takes. A
+  /// list of strings is joined with commas.
   std::optional<graph::Attribute> Plain;
   std::optional<Tensor> Data;
   std::shared_ptr<Graph> Body;
+  StringRef
+      Reference; ///< In a function, the caller's attribute that it stands for.
 };
 
 struct Node {
   StringRef Name;
   StringRef Operator;
   StringRef Domain;
+  StringRef Overload;
   std::vector<StringRef> Inputs;
   std::vector<StringRef> Outputs;
   std::vector<Attribute> Attributes;
@@ -46,7 +51,7 @@ struct ValueInfo {
   StringRef Name;
   bool IsTensor = false;
   int ElementType = 0;
-  std::optional<std::vector<Dimension>> Dims;
+  std::optional<std::vector<Dimension>> Dims{};
 };
 
 struct Graph {
@@ -54,18 +59,32 @@ struct Graph {
   std::vector<Tensor> Initializers;
   std::vector<ValueInfo> Inputs;
   std::vector<ValueInfo> Outputs;
+  std::vector<ValueInfo> Hints; ///< On values in between. Often stale.
+};
+
+struct Function {
+  Graph Body;
+  int64_t Opset = 0;
+  std::vector<Attribute> Defaults;
 };
 
 struct Model {
   SourceFile &File;
   int64_t Opset = 0; ///< Of the default domain.
-  Graph Main;
+  Graph Main{};
+  /// By domain, name and overload.
+  std::map<std::tuple<StringRef, StringRef, StringRef>, Function> Functions{};
+
+  [[nodiscard]] const Function *functionOf(const Node &N) const;
 };
 
 Expected<Model> readModel(SourceFile &File);
 
 /// Decodes a TensorProto that lies in \p File, with any external data.
 Expected<graph::Value> readTensor(SourceFile &File, StringRef Encoded);
+
+/// The same for a SparseTensorProto, with its zeros filled in.
+Expected<graph::Value> readSparseTensor(SourceFile &File, StringRef Encoded);
 
 /// Encodes a TensorProto.
 std::string writeTensor(StringRef Name, const TensorType &Type, StringRef Data);

@@ -1,80 +1,10 @@
 #include "Graph/Builder.h"
 
+#include "Graph/Tracking.h"
 #include "Scalar/Rewrite.h"
 #include "Scalar/Text.h"
 
 namespace tensorc::graph {
-
-static unsigned complexity(const sym::Expr &E) {
-  unsigned Atoms = 0;
-  E.forEachAtom([&](const sym::AtomRef &) { ++Atoms; });
-  return Atoms;
-}
-
-/// A size that mentions the one before it twice doubles with each node. A long
-/// one is computed at run time instead, under a name of its own.
-static bool isTooLong(const Scalar &Size) {
-  constexpr unsigned MostAtoms = 96;
-  return llvm::any_of(collect(Size, Op::Index), [](const Scalar &S) {
-    return complexity(S->Indices[0]) > MostAtoms;
-  });
-}
-
-/// The element at \p At, if it is known at compile time.
-static Scalar knownElement(const Tensor &T, Indices At) {
-  std::optional<int64_t> Offset = T.Type.offsetOf(At).constant();
-  if (!Offset || *Offset < 0 || !sym::provablyLess(*Offset, T.Type.count()))
-    return {};
-  if (T.Elements && T.Type.Order.empty())
-    return (*T.Elements)[*Offset];
-  if (T.Data && !T.Data->isLazy())
-    return constant(T.element(), T.Data->at(*Offset));
-  return {};
-}
-
-static Scalar unrollReduction(const ScalarNode &Reduction) {
-  Shape Extents = sym::extentsOf(Reduction.Axes);
-  std::optional<int64_t> Count = sym::product(Extents).constant();
-  if (!Count || *Count > MaxTrackedElements ||
-      contains(Reduction.Args[0], Op::Reduce))
-    return {};
-  Scalar Total = identityOf(Reduction.Combine, Reduction.Type);
-  for (int64_t I = 0; I < *Count; ++I)
-    Total = apply(Reduction.Combine,
-                  {Total, instantiate(Reduction.Args[0], Reduction.Axes,
-                                      sym::unflatten(I, Extents))});
-  return Total;
-}
-
-/// Evaluates a small Compute symbolically, if it reads only what is known.
-static std::optional<std::vector<Scalar>> trackElements(const Node &N) {
-  constexpr unsigned MaxNodes = 64;
-  const TensorType &Type = N.Outputs[0]->Type;
-  if (!Type.isStatic() || !Type.whyInvalid().empty() ||
-      Type.count().offset() > MaxTrackedElements ||
-      !llvm::all_of(N.Inputs,
-                    [](const Value &V) { return V->Elements || V->Data; }))
-    return std::nullopt;
-  std::vector<Scalar> Elements;
-  for (int64_t I = 0; I < Type.count().offset(); ++I) {
-    Scalar Element = instantiate(N.Body, N.Axes, sym::unflatten(I, Type.Dims));
-    Element = rewrite(Element, [](const Scalar &S) {
-      return S.is(Op::Reduce) ? unrollReduction(*S) : Scalar();
-    });
-    Element = mapLoads(Element, [&](const ScalarNode &Load) {
-      Scalar Known = Load.hasLookup()
-                         ? Scalar()
-                         : knownElement(*N.Inputs[Load.Slot], Load.Indices);
-      return Known ? guard(Known, Load.mask()) : Known;
-    });
-    if (isTooLong(Element) || contains(Element, Op::Load) ||
-        contains(Element, Op::Checked) || contains(Element, Op::Reduce) ||
-        countNodes(Element) > MaxNodes)
-      return std::nullopt;
-    Elements.push_back(Element);
-  }
-  return Elements;
-}
 
 Scalar Builder::raw(const Value &V, Indices At, const Scalar &Mask,
                     ArrayRef<Scalar> Lookups) {
@@ -92,12 +22,40 @@ Scalar Builder::read(const Value &V, Indices At, const Scalar &Mask) {
   return cast(arithmeticType(V->element()), raw(V, At, Mask));
 }
 
+Scalar Builder::rawAt(const Value &V, ArrayRef<Scalar> At, const Scalar &Mask) {
+  return raw(V, Shape(At.size()), Mask, At);
+}
+
+Scalar Builder::readAt(const Value &V, ArrayRef<Scalar> At,
+                       const Scalar &Mask) {
+  return cast(arithmeticType(V->element()), rawAt(V, At, Mask));
+}
+
+/// Whether only a call can tell if \p Dim stretches along \p Index.
+static bool mayStretch(const sym::Expr &Dim, const sym::Expr &Index) {
+  sym::Symbol Axis = Index.asSymbol();
+  return !Dim.isConstant() && Index != 0 &&
+         (!Axis || !Axis.hasExtent() || sym::mayBeOneAlone(Dim, Axis.extent()));
+}
+
+Shape unbroadcast(Indices At, ArrayRef<sym::Expr> Dims) {
+  Shape Own = At.take_back(Dims.size());
+  for (auto [Index, Dim] : llvm::zip(Own, Dims))
+    if (Dim == 1 || mayStretch(Dim, Index))
+      Index *= sym::min(sym::max(Dim - 1, 0), 1);
+  return Own;
+}
+
 Scalar Builder::readBroadcast(const Value &V, Indices At) {
-  Shape Own = At.take_back(V->rank());
-  for (auto [Index, Dim] : llvm::zip(Own, V->shape()))
-    if (Dim == 1)
-      Index = 0;
-  return read(V, Own);
+  Shape Own = unbroadcast(At, V->shape());
+  if (Own.empty() || !mayStretch(V->shape().back(), At.back()))
+    return read(V, Own);
+  // A step of zero or one along the last axis would make vectors gather.
+  Scalar IsOne = equal(index(V->shape().back()), 1);
+  Own.back() = 0;
+  Scalar Stretched = read(V, Own, IsOne);
+  Own.back() = At.back();
+  return select(IsOne, Stretched, read(V, Own, negate(IsOne)));
 }
 
 static std::vector<sym::Symbol> makeAxes(char Letter,
@@ -111,7 +69,7 @@ static std::vector<sym::Symbol> makeAxes(char Letter,
 Node &Builder::add(Node N) {
   if (N.Loc.Origins.empty())
     N.Loc = Loc;
-  Node &Added = *Into.Nodes.emplace_back(std::make_unique<Node>(std::move(N)));
+  Node &Added = *Into->Nodes.emplace_back(std::make_unique<Node>(std::move(N)));
   for (const Value &Output : Added.Outputs)
     Output->Producer = &Added;
   return Added;
@@ -121,7 +79,7 @@ Value Builder::addCompute(TensorType Type, std::vector<sym::Symbol> Axes,
                           const Scalar &Body, ArrayRef<Value> Tensors) {
   Node N{.Outputs = {makeValue(std::move(Type))}, .Axes = std::move(Axes)};
   N.setBody(Body, Tensors);
-  N.Outputs[0]->Elements = trackElements(N);
+  N.Outputs[0]->Elements = trackCompute(N);
   return add(std::move(N)).Outputs[0];
 }
 
@@ -130,6 +88,45 @@ Value Builder::compute(DType Type, ArrayRef<sym::Expr> Dims,
   std::vector<sym::Symbol> Axes = makeAxes('i', Dims);
   Scalar Body = cast(Type, Element(Shape(Axes.begin(), Axes.end())));
   return addCompute({Type, Dims}, std::move(Axes), Body, Loaded);
+}
+
+Value Builder::scalar(const Scalar &Element) {
+  if (Element.is(Op::Const))
+    return makeConstant(Element->Type, {}, Element->Value);
+  return compute(Element->Type, {}, [&](Indices) { return Element; });
+}
+
+Value Builder::fill(DType Type, ArrayRef<sym::Expr> Dims, double Element) {
+  return compute(Type, Dims, [&](Indices) { return constant(Type, Element); });
+}
+
+Value Builder::addUpdate(std::vector<sym::Symbol> Axes, const Assignment &A,
+                         ArrayRef<Value> Tensors) {
+  Node N{.Kind = NodeKind::Update,
+         .Outputs = {makeValue(Tensors[0]->Type.rowMajor())},
+         .Axes = std::move(Axes),
+         .Target = A.Target};
+  N.setBody(A.Value, Tensors);
+  N.Outputs[0]->Elements = trackUpdate(N);
+  return add(std::move(N)).Outputs[0];
+}
+
+Value Builder::update(const Value &Base, ArrayRef<sym::Expr> Extents,
+                      function_ref<Assignment(const Value &, Indices)> Assign) {
+  std::vector<sym::Symbol> Axes = makeAxes('i', Extents);
+  Value SoFar = makeValue(Base->Type.rowMajor());
+  Assignment A = Assign(SoFar, Shape(Axes.begin(), Axes.end()));
+  // A store that can never happen has folded away.
+  if (!A.Target.is(Op::Load) || sym::countOf(Axes) == 0)
+    return copy(Base);
+  A.Value = cast(Base->element(), A.Value);
+  for (Scalar *Root : {&A.Target, &A.Value})
+    *Root = mapLoads(*Root, [&](const ScalarNode &Load) {
+      return withSlot(Load, Loaded[Load.Slot] == SoFar ? 0 : Load.Slot + 1);
+    });
+  std::vector<Value> Tensors{Base};
+  llvm::append_range(Tensors, Loaded);
+  return addUpdate(std::move(Axes), A, Tensors);
 }
 
 Value Builder::copy(const Value &V, ArrayRef<unsigned> Order) {
@@ -177,76 +174,6 @@ Expected<sym::Expr> Builder::size(const Scalar &Count) {
        .Message = Loc.describe("a dimension would be negative or too large")})
       .setBody(cast(DType::I64, Count), Loaded);
   return sym::Expr(Fresh);
-}
-
-static bool isScalarOf(const Value &V, DType Type) {
-  return V->element() == Type && V->Type.count() == 1;
-}
-
-static Error checkAlike(const Location &Loc, const Twine &What, const Value &A,
-                        const Value &B) {
-  if (A->element() == B->element() && A->rank() == B->rank())
-    return Error::success();
-  return Loc.error(text("{0} is {1} in one place and {2} in the other",
-                        What.str(), A->Type.str(), B->Type.str()));
-}
-
-Expected<std::vector<Value>> Builder::branch(const Value &Condition,
-                                             Region Then, Region Else) {
-  if (!isScalarOf(Condition, DType::Bool))
-    return Loc.error("the condition must be one bool, but it is " +
-                     Condition->Type.str());
-  if (Then.Results.size() != Else.Results.size())
-    return Loc.error(text("the branches have {0} and {1} results",
-                          Then.Results.size(), Else.Results.size()));
-  Node N{.Kind = NodeKind::If, .Inputs = {Condition}};
-  for (auto [A, B] : llvm::zip(Then.Results, Else.Results)) {
-    TC_CHECK(checkAlike(Loc, "result " + Twine(N.Outputs.size()), A, B));
-    TensorType Type = A->Type.rowMajor();
-    for (auto [Dim, Other] : llvm::zip(Type.Dims, B->shape()))
-      if (Dim != Other)
-        Dim = N.Defines.emplace_back("n");
-    N.Outputs.push_back(makeValue(Type));
-  }
-  N.Regions.push_back(std::move(Then));
-  N.Regions.push_back(std::move(Else));
-  return add(std::move(N)).Outputs;
-}
-
-Expected<std::vector<Value>> Builder::loop(std::vector<Value> Operands,
-                                           Region Body,
-                                           std::vector<sym::Symbol> Growing) {
-  if (!isScalarOf(Operands[0], DType::I64) ||
-      !isScalarOf(Operands[1], DType::Bool))
-    return Loc.error("a loop takes one i64 as its count and one bool as its "
-                     "condition");
-  if (Body.Results.size() != Body.Params.size() ||
-      !isScalarOf(Body.Results[0], DType::Bool))
-    return Loc.error("a loop's body yields one bool, then each carried value");
-  Node N{.Kind = NodeKind::Loop, .Defines = std::move(Growing)};
-  std::vector<sym::Symbol> Unset = N.Defines;
-  for (size_t I = 1; I < Body.Params.size(); ++I) {
-    const Value &Carried = Body.Params[I];
-    std::string What = text("carried value {0}", I - 1);
-    TC_CHECK(checkAlike(Loc, What, Carried, Operands[I + 1]));
-    TC_CHECK(checkAlike(Loc, What, Carried, Body.Results[I]));
-    for (auto [Dim, First, Next] :
-         llvm::zip(Carried->shape(), Operands[I + 1]->shape(),
-                   Body.Results[I]->shape())) {
-      if (auto It = llvm::find(Unset, Dim.asSymbol()); It != Unset.end())
-        Unset.erase(It);
-      else if (Dim != First || Dim != Next)
-        return Loc.error(What + " changes a dimension that is fixed",
-                         "give that dimension a name of its own");
-    }
-    N.Outputs.push_back(makeValue(Carried->Type));
-  }
-  if (!Unset.empty())
-    return Loc.error("'" + Unset[0].name() +
-                     "' is not a dimension of a carried value");
-  N.Inputs = std::move(Operands);
-  N.Regions.push_back(std::move(Body));
-  return add(std::move(N)).Outputs;
 }
 
 } // namespace tensorc::graph

@@ -8,16 +8,37 @@ namespace tensorc::graph {
 using Indices = ArrayRef<sym::Expr>;
 using ElementFn = function_ref<Scalar(Indices)>;
 
+/// Stores Value where Target, a load, would read.
+struct Assignment {
+  Scalar Target;
+  Scalar Value;
+};
+
+/// What one iteration of a loop gives.
+struct Step {
+  /// The next value of each that is carried, and then those to stack.
+  std::vector<Value> Results;
+  /// Whether to go on. Null for always.
+  Value More = nullptr;
+};
+
+/// Where \p At, an index into the shape that \p Dims is broadcast to, lies in
+/// \p Dims.
+Shape unbroadcast(Indices At, ArrayRef<sym::Expr> Dims);
+
 class Builder {
 public:
   explicit Builder(Region &Into, Location Loc = {})
-      : Loc(std::move(Loc)), Into(Into) {}
+      : Loc(std::move(Loc)), Into(&Into) {}
 
   /// An element of \p V, for use in the next nodes' expressions.
   Scalar raw(const Value &V, Indices At, const Scalar &Mask = {},
              ArrayRef<Scalar> Lookups = {});
-  /// The same, with f16 and bf16 widened for arithmetic.
+  /// The same, with storage types widened for arithmetic.
   Scalar read(const Value &V, Indices At, const Scalar &Mask = {});
+  /// Reads at indices that may come from data. They must be in range.
+  Scalar readAt(const Value &V, ArrayRef<Scalar> At, const Scalar &Mask = {});
+  Scalar rawAt(const Value &V, ArrayRef<Scalar> At, const Scalar &Mask = {});
   /// Reads \p V as if it were broadcast to the shape that \p At indexes.
   Scalar readBroadcast(const Value &V, Indices At);
 
@@ -25,6 +46,13 @@ public:
   Value compute(DType Type, ArrayRef<sym::Expr> Dims, ElementFn Element);
   /// A copy of \p V whose axes lie in memory as \p Order says.
   Value copy(const Value &V, ArrayRef<unsigned> Order = {});
+  /// A tensor of rank zero.
+  Value scalar(const Scalar &Element);
+  Value fill(DType Type, ArrayRef<sym::Expr> Dims, double Element);
+  /// \p Base after an assignment for each point of \p Extents, in order. \p
+  /// Assign gets the tensor so far, to load from and to store in.
+  Value update(const Value &Base, ArrayRef<sym::Expr> Extents,
+               function_ref<Assignment(const Value &, Indices)> Assign);
   static Scalar reduce(Op Combine, ArrayRef<sym::Expr> Extents, ElementFn Term);
   static Scalar sum(ArrayRef<sym::Expr> Extents, ElementFn Term) {
     return reduce(Op::Add, Extents, Term);
@@ -45,16 +73,27 @@ public:
   Expected<std::vector<Value>> loop(std::vector<Value> Operands, Region Body,
                                     std::vector<sym::Symbol> Growing);
 
+  /// A loop of up to \p Count iterations whose carried values keep their
+  /// shapes.
+  /// \p Body builds through this builder.
+  Expected<std::vector<Value>>
+  repeat(const sym::Expr &Count, ArrayRef<Value> First,
+         function_ref<Expected<Step>(const sym::Expr &, ArrayRef<Value>)> Body);
+
   /// Adds a node that is complete but for its location, unless it has one.
   Node &add(Node N);
   /// Adds a Compute whose slots index \p Tensors.
   Value addCompute(TensorType Type, std::vector<sym::Symbol> Axes,
                    const Scalar &Body, ArrayRef<Value> Tensors);
 
+  /// Adds an Update. Its slots index \p Tensors, whose first is the base.
+  Value addUpdate(std::vector<sym::Symbol> Axes, const Assignment &A,
+                  ArrayRef<Value> Tensors);
+
   Location Loc;
 
 private:
-  Region &Into;
+  Region *Into;
   std::vector<Value> Loaded;
 };
 

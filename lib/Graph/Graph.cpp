@@ -27,15 +27,28 @@ Value makeConstant(DType Element, const Shape &Dims, ArrayRef<Number> Values) {
 void Node::setBody(const Scalar &Expression, ArrayRef<Value> Tensors) {
   // One tensor may stand in several slots.
   DenseMap<const Tensor *, unsigned> Slots;
-  std::vector<Value> Used;
-  Body = mapLoads(Expression, [&](const ScalarNode &Load) {
+  std::vector<Value> Used = Tensors.take_front(Target ? 1 : 0);
+  auto Renumber = [&](const ScalarNode &Load) {
+    if (Target && Load.Slot == 0)
+      return Scalar();
     const Value &Source = Tensors[Load.Slot];
     auto [It, IsNew] = Slots.try_emplace(Source.get(), Used.size());
     if (IsNew)
       Used.push_back(Source);
     return withSlot(Load, It->second);
-  });
+  };
+  if (Target)
+    Target = mapLoads(Target, Renumber);
+  Body = mapLoads(Expression, Renumber);
   Inputs = std::move(Used);
+}
+
+ArrayRef<sym::Symbol> Node::carriedSizes() const {
+  return ArrayRef(Defines).take_while([&](const sym::Symbol &S) {
+    return llvm::any_of(Regions[0].Params, [&](const Value &Carried) {
+      return llvm::is_contained(Carried->shape(), sym::Expr(S));
+    });
+  });
 }
 
 Scalar Node::flatBody() const {

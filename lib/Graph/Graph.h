@@ -19,8 +19,9 @@ struct Tensor {
   /// A constant has no producer, and any region may use it.
   ConstantRef Data{};
   Node *Producer = nullptr;
-  /// For a small tensor that follows from constants and shapes alone, its
-  /// elements in row-major order. This is how shape arithmetic dissolves.
+  /// For a small tensor, the elements that follow from constants and shapes
+  /// alone, in row-major order, with null for the others. This is how shape
+  /// arithmetic dissolves.
   std::optional<std::vector<Scalar>> Elements{};
 
   [[nodiscard]] DType element() const { return Type.Element; }
@@ -55,6 +56,11 @@ enum class NodeKind : uint8_t {
   Operator,
   /// Outputs[0][Axes] = Body, where load slot n is Inputs[n].
   Compute,
+  /// Outputs[0] starts as Inputs[0]. Then for each point of Axes, in order,
+  /// Body
+  /// is stored where Target would read, unless Target's mask is false, in which
+  /// case nothing else is evaluated. Load slot zero is the result so far.
+  Update,
   /// Fails the call with Message unless Body holds.
   Check,
   /// Defines[0] = Body: a size that depends on data. The call fails with
@@ -65,8 +71,9 @@ enum class NodeKind : uint8_t {
   If,
   /// Inputs are a trip count, a condition and the carried values. The body's
   /// parameters are the iteration and the carried values, and its results the
-  /// next condition and the next values. Defines has the carried dimensions
-  /// that change between iterations.
+  /// next condition, the next values, and values to stack along a new first
+  /// axis. Defines has the carried dimensions that change between iterations,
+  /// and then the stacks' dimensions that are not known beforehand.
   Loop,
 };
 
@@ -83,6 +90,7 @@ struct Node {
 
   std::vector<sym::Symbol> Axes{};
   Scalar Body{};
+  Scalar Target{};
   std::string Message{};
 
   [[nodiscard]] bool is(StringRef Operator) const {
@@ -92,6 +100,8 @@ struct Node {
   void setBody(const Scalar &Expression, ArrayRef<Value> Tensors);
   /// Body with one index in each load, as the inputs lie in memory.
   [[nodiscard]] Scalar flatBody() const;
+  /// Those of a loop's Defines that belong to its carried values.
+  [[nodiscard]] ArrayRef<sym::Symbol> carriedSizes() const;
   /// Whether it must stay even if nothing uses its outputs.
   [[nodiscard]] bool hasEffects() const;
 };

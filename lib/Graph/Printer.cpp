@@ -82,11 +82,11 @@ private:
     OS.indent(Depth) << '}';
   }
 
-  void printDefines(const Node &N) {
-    if (N.Defines.empty())
+  void printDefines(ArrayRef<sym::Symbol> Sizes) {
+    if (Sizes.empty())
       return;
     OS << " defines(";
-    llvm::interleaveComma(N.Defines, OS,
+    llvm::interleaveComma(Sizes, OS,
                           [&](const sym::Symbol &S) { OS << Symbols.name(S); });
     OS << ')';
   }
@@ -98,12 +98,15 @@ private:
     OS << ')';
   }
 
-  std::string body(const Node &N) {
+  std::string expression(const Node &N, const Scalar &Root) {
     std::vector<std::string> Tensors;
     for (const Value &Input : N.Inputs)
       Tensors.push_back(nameOf(Input));
-    return toText(N.Body, Symbols, {Tensors});
+    if (N.Target)
+      Tensors[0] = nameOf(N.Outputs[0]);
+    return toText(Root, Symbols, {Tensors});
   }
+  std::string body(const Node &N) { return expression(N, N.Body); }
 
   void printOperator(const Node &N) {
     OS << N.Name << '(';
@@ -116,7 +119,7 @@ private:
       });
       OS << '}';
     }
-    printDefines(N);
+    printDefines(N.Defines);
     printTypes(N);
   }
 
@@ -129,19 +132,30 @@ private:
     Symbols.release(N.Axes);
   }
 
+  void printUpdate(const Node &N) {
+    OS << "update " << ref(N.Inputs[0]) << " [" << Symbols.axes(N.Axes)
+       << "] {\n";
+    OS.indent(Depth + 2) << expression(N, N.Target) << " = " << body(N) << '\n';
+    OS.indent(Depth) << '}';
+    Symbols.release(N.Axes);
+  }
+
   void printLoop(const Node &N) {
     const Region &Body = N.Regions[0];
     OS << "loop " << ref(Body.Params[0]) << " < " << ref(N.Inputs[0])
        << " while " << ref(N.Inputs[1]);
-    printDefines(N);
+    printDefines(N.carriedSizes());
     OS << " carry(";
-    llvm::interleaveComma(llvm::seq(N.Outputs.size()), OS, [&](size_t I) {
+    llvm::interleaveComma(llvm::seq(Body.Params.size() - 1), OS, [&](size_t I) {
       const Value &Carried = Body.Params[I + 1];
       OS << ref(Carried) << ": " << Carried->Type.str(Symbols) << " = "
          << ref(N.Inputs[I + 2]);
     });
     OS << ')';
     printRegion(Body);
+    printDefines(ArrayRef(N.Defines).drop_front(N.carriedSizes().size()));
+    if (Body.Results.size() > Body.Params.size())
+      printTypes(N);
   }
 
   void printNode(const Node &N) {
@@ -156,6 +170,9 @@ private:
     case NodeKind::Compute:
       printCompute(N);
       break;
+    case NodeKind::Update:
+      printUpdate(N);
+      break;
     case NodeKind::Check:
       OS << "check " << body(N) << " else " << quote(N.Message);
       break;
@@ -168,7 +185,7 @@ private:
       printRegion(N.Regions[0]);
       OS << " else";
       printRegion(N.Regions[1]);
-      printDefines(N);
+      printDefines(N.Defines);
       printTypes(N);
       break;
     case NodeKind::Loop:

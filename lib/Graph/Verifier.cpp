@@ -57,9 +57,11 @@ private:
   static std::string whyInvalidPart(const Node &N, const ScalarNode &Part) {
     if (Part.Lanes != 1 || Part.Kind == Op::Variable)
       return "vectors and variables belong to the loop IR";
-    if (N.Kind != NodeKind::Compute &&
+    if (N.Outputs.empty() &&
         (Part.Kind == Op::Reduce || Part.Kind == Op::Checked))
-      return "only a compute can reduce or check an index";
+      return "only a compute or an update can reduce or check an index";
+    if (Part.Kind == Op::Draw && N.Kind != NodeKind::Size)
+      return "only a size can draw";
     if (Part.Kind != Op::Load)
       return "";
     if (Part.Slot >= N.Inputs.size())
@@ -72,22 +74,34 @@ private:
 
   Error verifyBody(const Node &N) {
     DType Wanted = N.Kind == NodeKind::Check ? DType::Bool : DType::I64;
-    if (N.Kind == NodeKind::Compute) {
+    if (!N.Outputs.empty())
       Wanted = N.Outputs[0]->element();
-      if (sym::extentsOf(N.Axes) != N.Outputs[0]->shape())
-        return N.Loc.error("the axes do not match the result's shape");
-    }
+    if (N.Kind == NodeKind::Compute &&
+        sym::extentsOf(N.Axes) != N.Outputs[0]->shape())
+      return N.Loc.error("the axes do not match the result's shape");
+    if (N.Target && (!N.Target.is(Op::Load) || N.Target->Slot != 0 ||
+                     contains(N.Target, Op::Reduce)))
+      return N.Loc.error("an update stores in its own result, at a place that "
+                         "takes no reduction");
+    if (N.Target && isPacked(Wanted))
+      return N.Loc.error("elements of type " + nameOf(Wanted) +
+                         " cannot be updated one by one");
     if (N.Body->Type != Wanted)
       return N.Loc.error(text("the expression is {0}, but it must be {1}",
                               nameOf(N.Body->Type), nameOf(Wanted)));
+    TC_CHECK(verifyExpression(N, N.Target));
+    return verifyExpression(N, N.Body);
+  }
+
+  Error verifyExpression(const Node &N, const Scalar &Root) {
     std::string Why;
-    visit(N.Body, [&](const Scalar &Part) {
+    visit(Root, [&](const Scalar &Part) {
       if (Why.empty())
         Why = whyInvalidPart(N, *Part);
     });
     if (!Why.empty())
       return N.Loc.error(Why);
-    for (const sym::Symbol &S : freeSymbols(N.Body))
+    for (const sym::Symbol &S : freeSymbols(Root))
       if (!llvm::is_contained(N.Axes, S))
         TC_CHECK(verifySymbols(N.Loc, S));
     return Error::success();

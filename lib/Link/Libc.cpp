@@ -27,8 +27,9 @@ static constexpr Exports Glibc[] = {
      "pthread_cond_broadcast pthread_cond_wait"},
     {"libdl.so.2", "GLIBC_2.2.5", "dlerror dlopen dlsym"},
     {"libm.so.6", "GLIBC_2.2.5",
-     "ceil ceilf cos cosf erf exp floor floorf fmod fmodf log pow powf rint "
-     "rintf sin sinf tanh"},
+     "acos acosf acosh acoshf asin asinf asinh asinhf atan atanf atanh atanhf "
+     "ceil ceilf cos cosf cosh coshf erf exp floor floorf fmod fmodf log pow "
+     "powf rint rintf sin sinf sinh sinhf tan tanf tanh"},
 };
 
 bool clashesWithLibc(StringRef ModuleName) {

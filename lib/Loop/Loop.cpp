@@ -10,7 +10,7 @@ unsigned Function::addBuffer(Buffer B) {
 }
 
 Scalar Function::at(unsigned Slot, const sym::Expr &Index) const {
-  return load(Slot, Buffers[Slot].Type.Element, Index);
+  return load(Slot, Buffers[Slot].Type.buffer().Element, Index);
 }
 
 bool Function::dependsOnData(const TensorType &Type) const {
@@ -84,12 +84,22 @@ std::vector<Lifetime> lifetimesOf(const Function &Main) {
 }
 
 Stmt addKernel(Module &M, StringRef Name, ArrayRef<sym::Symbol> Axes,
-               const Scalar &Value, unsigned Result) {
+               const Scalar &Value, const Scalar &Target) {
   Stmt Call{.Kind = StmtKind::Call,
             .Callee = static_cast<unsigned>(M.Kernels.size()),
             .Flops = countFlops(Value, Axes)};
-  Scalar Body = renumberSlots(Value, Call.Buffers);
-  Call.Buffers.push_back(Result);
+  for (const Scalar &Root : {Value, Target})
+    for (const Scalar &Load : collect(Root, Op::Load))
+      if (Load->Slot != Target->Slot &&
+          !llvm::is_contained(Call.Buffers, Load->Slot))
+        Call.Buffers.push_back(Load->Slot);
+  Call.Buffers.push_back(Target->Slot);
+  auto Inside = [&](const Scalar &Root) {
+    return mapLoads(Root, [&](const ScalarNode &Load) {
+      return withSlot(Load, llvm::find(Call.Buffers, Load.Slot) -
+                                Call.Buffers.begin());
+    });
+  };
 
   Function &Kernel = M.Kernels.emplace_back(Name.str());
   auto NoteSize = [&](const sym::Symbol &S) {
@@ -100,20 +110,24 @@ Stmt addKernel(Module &M, StringRef Name, ArrayRef<sym::Symbol> Axes,
     const TensorType &Type = M.Main.Buffers[Slot].Type;
     bool IsResult = Kernel.Buffers.size() + 1 == Call.Buffers.size();
     Kernel.addBuffer({IsResult ? "out" : text("in{0}", Kernel.Buffers.size()),
-                      IsResult ? Role::Out : Role::In,
-                      {Type.Element, {Type.count()}}});
+                      IsResult ? Role::Out : Role::In, Type.buffer()});
     Type.count().forEachSymbol(NoteSize);
   }
   for (const sym::Symbol &Axis : Axes)
     Axis.extent().forEachSymbol(NoteSize);
-  llvm::for_each(freeSymbols(Body), NoteSize);
+  for (const Scalar &Root : {Value, Target})
+    llvm::for_each(freeSymbols(Root), NoteSize);
   Call.Sizes.assign(Kernel.Sizes.begin(), Kernel.Sizes.end());
 
-  sym::Expr Offset =
-      sym::flatten(Shape(Axes.begin(), Axes.end()), sym::extentsOf(Axes));
+  ScalarNode Place = *Inside(Target);
+  Scalar Condition = std::exchange(Place.Args[0], {});
   Kernel.Body = {{.Kind = StmtKind::Assign,
-                  .Target = Kernel.at(Kernel.Buffers.size() - 1, Offset),
-                  .Value = Body}};
+                  .Target = Scalar(Place),
+                  .Value = Inside(Value)}};
+  if (Condition)
+    Kernel.Body = {{.Kind = StmtKind::If,
+                    .Value = Condition,
+                    .Body = std::move(Kernel.Body)}};
   for (const sym::Symbol &Axis : llvm::reverse(Axes))
     if (Axis.extent() != 1)
       Kernel.Body = {{.Kind = StmtKind::For,

@@ -128,11 +128,11 @@ struct Lifetime {
 };
 std::vector<Lifetime> lifetimesOf(const Function &Main);
 
-/// Adds to \p M a kernel that stores \p Value, whose slots are buffers of the
-/// host program, in \p Result for each point of \p Axes in row-major order.
-/// Returns the call.
+/// Adds to \p M a kernel that stores \p Value where \p Target would read, for
+/// each point of \p Axes in row-major order. Their slots are buffers of the
+/// host program. Returns the call.
 Stmt addKernel(Module &M, StringRef Name, ArrayRef<sym::Symbol> Axes,
-               const Scalar &Value, unsigned Result);
+               const Scalar &Value, const Scalar &Target);
 
 void print(const Module &M, ConstantPrinter &Constants, raw_ostream &OS);
 /// Prints with large constants left out.

@@ -51,7 +51,8 @@ private:
       return fail({},
                   "the arena needs a size that follows from the dimensions");
     for (const Stmt &S : M.Requirements)
-      if (contains(S.Value, Op::Load) || contains(S.Value, Op::Variable))
+      if (contains(S.Value, Op::Load) || contains(S.Value, Op::Variable) ||
+          contains(S.Value, Op::Draw))
         return fail(S.Loc, "a requirement may only use the dimensions");
     return verifyBlock(M.Requirements, false);
   }
@@ -85,13 +86,15 @@ private:
              "scheduled yet";
     if (N.Kind == Op::Checked && IsHost)
       return "only a kernel can check an index";
+    if (N.Kind == Op::Draw && !IsHost)
+      return "only the host program can draw";
     if (N.Kind == Op::Variable &&
         (N.Slot >= F.Variables.size() || F.Variables[N.Slot].Type != N.Type ||
          F.Variables[N.Slot].Lanes != N.Lanes))
       return "a variable is used with the wrong type";
     if (N.Kind == Op::Load &&
         (N.Slot >= F.Buffers.size() || N.Indices.size() != 1 ||
-         F.Buffers[N.Slot].Type.Element != N.Type))
+         F.Buffers[N.Slot].Type.buffer().Element != N.Type))
       return "a load does not fit its buffer";
     return N.Kind >= Op::Select ? whyInvalid(N.Kind, N.Args) : "";
   }
@@ -134,8 +137,8 @@ private:
     }
     for (auto [Parameter, Slot] : llvm::zip(Kernel.Buffers, S.Buffers)) {
       const Buffer &B = F.Buffers[Slot];
-      if (B.Type.Element != Parameter.Type.Element ||
-          sym::provablyLess(B.Type.count(),
+      if (B.Type.buffer().Element != Parameter.Type.Element ||
+          sym::provablyLess(B.Type.buffer().count(),
                             sym::substitute(Parameter.Type.count(), Sizes)))
         return text("%{0} is {1}, but @{2} wants {3}", B.Name, B.Type.str(),
                     Kernel.Name, Parameter.Type.str());

@@ -1,56 +1,8 @@
 #include "Ops/Definition.h"
 
+#include "Graph/Tracking.h"
+
 namespace tensorc::ops {
-
-template <typename T>
-const T *Definition::find(StringRef Name, StringRef Kind) {
-  Asked.insert(Name);
-  auto It = N.Attrs.find(Name);
-  if (It == N.Attrs.end())
-    return nullptr;
-  const T *Found = std::get_if<T>(&It->second);
-  if (!Found)
-    BadAttribute = text("the attribute '{0}' must be {1}", Name, Kind);
-  return Found;
-}
-
-int64_t Definition::integer(StringRef Name, int64_t Default) {
-  const auto *Found = find<int64_t>(Name, "an integer");
-  return Found ? *Found : Default;
-}
-
-double Definition::real(StringRef Name, double Default) {
-  auto It = N.Attrs.find(Name);
-  if (It != N.Attrs.end() && std::holds_alternative<int64_t>(It->second))
-    return static_cast<double>(integer(Name, 0));
-  const auto *Found = find<double>(Name, "a number");
-  return Found ? *Found : Default;
-}
-
-std::string Definition::string(StringRef Name, StringRef Default) {
-  const auto *Found = find<std::string>(Name, "a string");
-  return Found ? *Found : Default.str();
-}
-
-Shape Definition::expressions(StringRef Name, Shape Default) {
-  if (const auto *Found = find<Shape>(Name, "a list of integers"))
-    return *Found;
-  return Default;
-}
-
-std::vector<int64_t> Definition::integers(StringRef Name,
-                                          std::vector<int64_t> Default) {
-  const auto *Found = find<Shape>(Name, "a list of integers");
-  if (!Found)
-    return Default;
-  std::vector<int64_t> Values;
-  for (const Expr &Item : *Found) {
-    if (!Item.isConstant())
-      BadAttribute = text("the attribute '{0}' must hold numbers", Name);
-    Values.push_back(Item.offset());
-  }
-  return Values;
-}
 
 Expected<std::vector<Scalar>> Definition::elements(const Value &V,
                                                    StringRef Role) {
@@ -62,21 +14,38 @@ Expected<std::vector<Scalar>> Definition::elements(const Value &V,
                      "length, not {1}",
                      Role, V->Type.str()));
   std::vector<Scalar> Elements;
-  for (int64_t I = 0; I < *Length; ++I)
-    Elements.push_back(cast(DType::I64, raw(V, Shape(V->rank(), I))));
+  for (int64_t I = 0; I < *Length; ++I) {
+    Scalar Element = raw(V, Shape(V->rank(), I));
+    // Some exporters do their shape arithmetic in i32.
+    if (Element.is(Op::Cast) && Element->Type == DType::I32 &&
+        Element->Args[0].is(Op::Index)) {
+      Element = Element->Args[0];
+      TC_CHECK(require(lessEqual(apply(Op::Abs, Element), INT32_MAX),
+                       "a size does not fit in i32"));
+    }
+    Elements.push_back(cast(DType::I64, Element));
+  }
   return Elements;
 }
 
-Expected<std::vector<int64_t>> Definition::constants(const Value &V,
-                                                     StringRef Role) {
+Expected<Shape> Definition::sizes(const Value &V, StringRef Role) {
   TC_TRY(auto Elements, elements(V, Role));
-  std::vector<int64_t> Values;
+  Shape Dims;
   for (const Scalar &Element : Elements) {
-    if (!Element.is(Op::Const))
-      return fail("the " + Role + " must be known at compile time");
-    Values.push_back(Element->Value.Int);
+    TC_TRY(Dims.emplace_back(), size(Element));
   }
-  return Values;
+  return Dims;
+}
+
+Expected<Scalar> Definition::singleInteger(const Value &V, StringRef Role,
+                                           const Expr &Default) {
+  if (!V)
+    return index(Default);
+  if (!isInteger(V->element()))
+    return fail(
+        text("the {0} must be an integer, not {1}", Role, V->Type.str()));
+  TC_TRY(Scalar Only, single(V, Role));
+  return cast(DType::I64, Only);
 }
 
 Expected<Scalar> Definition::single(const Value &V, StringRef Role) {
@@ -86,34 +55,22 @@ Expected<Scalar> Definition::single(const Value &V, StringRef Role) {
   return read(V, Shape(V->rank()));
 }
 
-Expected<size_t> Definition::axis(int64_t Axis, size_t Rank) {
-  auto Count = static_cast<int64_t>(Rank);
-  if (Axis < -Count || Axis >= Count)
-    return fail(
-        text("there is no axis {0} in a tensor of rank {1}", Axis, Rank));
-  return Axis < 0 ? Axis + Count : Axis;
-}
-
-Expected<std::vector<bool>> Definition::axisSet(ArrayRef<int64_t> Axes,
-                                                size_t Rank) {
-  std::vector<bool> Listed(Rank);
-  for (int64_t Written : Axes) {
-    TC_TRY(size_t Axis, axis(Written, Rank));
-    if (Listed[Axis])
-      return fail(text("axis {0} is listed twice", Axis));
-    Listed[Axis] = true;
-  }
-  return Listed;
-}
-
-Expected<Expr> Definition::unifyBroadcast(const Expr &A, const Expr &B,
-                                          const std::string &Otherwise) {
-  if (A.isConstant() && B.isConstant())
+Expected<Expr> Definition::stretch(const Expr &A, const Expr &B,
+                                   StringRef Otherwise) {
+  bool Left = sym::mayBeOneAlone(A, B);
+  bool Right = sym::mayBeOneAlone(B, A);
+  if (!Left && !Right)
     return unify(A, B, Otherwise);
-  return unify(
-      A, B,
-      Otherwise +
-          " (a dynamic dimension of 1 is not stretched unless --dim fixes it)");
+  auto IsOne = [](bool Possible, const Expr &Size) {
+    return Possible ? equal(index(Size), 1) : boolean(false);
+  };
+  TC_CHECK(require(either(equal(index(A), index(B)),
+                          either(IsOne(Left, A), IsOne(Right, B))),
+                   Otherwise));
+  if (Left != Right)
+    return Left ? B : A;
+  Expr Both = sym::broadcast(A, B);
+  return graph::isTooLong(index(Both)) ? size(index(Both)) : Both;
 }
 
 Expected<Shape> Definition::broadcast(ArrayRef<Shape> Shapes) {
@@ -129,7 +86,7 @@ Expected<Shape> Definition::broadcast(ArrayRef<Shape> Shapes) {
       if (Dim == 1) {
         Dim = Other;
       } else if (Other != 1) {
-        TC_TRY(Dim, unifyBroadcast(Dim, Other, Otherwise));
+        TC_TRY(Dim, stretch(Dim, Other, Otherwise));
       }
     }
   }
@@ -148,7 +105,9 @@ Error Definition::requireBroadcastsTo(const Value &V, const Shape &Dims,
   for (auto [Own, Dim] :
        llvm::zip(llvm::reverse(V->shape()), llvm::reverse(Dims)))
     if (Own != 1)
-      TC_CHECK(unifyBroadcast(Own, Dim, Otherwise).takeError());
+      TC_CHECK(
+          require(either(equal(index(Own), index(Dim)), equal(index(Own), 1)),
+                  Otherwise));
   return Error::success();
 }
 
@@ -169,6 +128,92 @@ Error Definition::requireRank(const Value &V, size_t AtLeast, StringRef Role) {
     return Error::success();
   return fail(text("the {0} must have rank {1} or more, but is {2}", Role,
                    AtLeast, V->Type.str()));
+}
+
+Error Definition::requireExactRank(const Value &V, size_t Rank,
+                                   StringRef Role) {
+  if (V->rank() == Rank)
+    return Error::success();
+  return fail(text("the {0} must have rank {1}, but is {2}", Role, Rank,
+                   V->Type.str()));
+}
+
+Error Definition::requireShape(const Value &V, const Shape &Dims,
+                               StringRef Role) {
+  if (!V)
+    return Error::success();
+  std::string Otherwise = text("the {0} must have the shape {1}, not {2}", Role,
+                               sym::toString(Dims), sym::toString(V->shape()));
+  if (V->rank() != Dims.size())
+    return fail(Otherwise);
+  for (auto [Own, Dim] : llvm::zip(V->shape(), Dims))
+    TC_CHECK(unify(Own, Dim, Otherwise).takeError());
+  return Error::success();
+}
+
+Expected<Expr> Definition::divide(const Expr &Whole, const Expr &Parts,
+                                  StringRef What) {
+  Expr Each = sym::floorDiv(Whole, Parts);
+  TC_CHECK(unify(Each * Parts, Whole,
+                 text("the {0}, {1}, is not a multiple of {2}", What,
+                      sym::toString(Whole), sym::toString(Parts)))
+               .takeError());
+  return Each;
+}
+
+Error Definition::requireIndexable(const Expr &Dim, const Value &Indices) {
+  if (!isInteger(Indices->element()))
+    return fail("the indices must be integers");
+  return require(
+      either(less(0, index(Dim)), equal(index(Indices->Type.count()), 0)),
+      "cannot index an axis that is empty");
+}
+
+Scalar Definition::checkedIndex(const Scalar &Index, const Expr &Dim,
+                                size_t Axis) {
+  Scalar Wide = cast(DType::I64, Index);
+  return checked(
+      select(less(Wide, 0), Wide + index(Dim), Wide), index(Dim),
+      Loc.describe(text("an index is out of range for axis {0}, of size {1}",
+                        Axis, sym::toString(Dim))));
+}
+
+Value Definition::reshaped(const Value &X, const Shape &Dims) {
+  return compute(X->element(), Dims, [&](Indices I) {
+    // Axes that stay as they are need no arithmetic, which matters where their
+    // sizes are symbolic.
+    ArrayRef<Expr> From = X->shape();
+    ArrayRef<Expr> To = Dims;
+    Shape At;
+    while (!From.empty() && !To.empty() && From[0] == To[0]) {
+      At.push_back(I.consume_front());
+      From = From.drop_front();
+      To = To.drop_front();
+    }
+    llvm::append_range(At, sym::unflatten(sym::flatten(I, To), From));
+    return raw(X, At);
+  });
+}
+
+Expected<Value> Definition::use(StringRef Name, std::vector<Value> Inputs,
+                                graph::Attributes Attrs) {
+  graph::Node Call{.Loc = Loc,
+                   .Inputs = std::move(Inputs),
+                   .Name = Name.str(),
+                   .Attrs = std::move(Attrs)};
+  graph::Region &Body = Call.Regions.emplace_back();
+  Definition Inner(Call, 1);
+  TC_CHECK(Inner.finish(findOperator(Name)->Define(Inner)));
+  for (const auto &Part : Body.Nodes)
+    add(std::move(*Part));
+  return Body.Results[0];
+}
+
+std::vector<Scalar> asScalars(Indices At) {
+  std::vector<Scalar> Scalars;
+  for (const Expr &Index : At)
+    Scalars.push_back(index(Index));
+  return Scalars;
 }
 
 Error Definition::yield(const Value &Result) {

@@ -5,6 +5,7 @@
 
 namespace tensorc::ops {
 
+using graph::Assignment;
 using graph::Indices;
 using graph::Value;
 using sym::Expr;
@@ -17,6 +18,7 @@ public:
   Definition(graph::Node &N, size_t OutputCount)
       : Builder(N.Regions[0], N.Loc), N(N), OutputCount(OutputCount) {}
 
+  [[nodiscard]] StringRef name() const { return N.Name; }
   [[nodiscard]] ArrayRef<Value> inputs() const { return N.Inputs; }
   /// Null if the input was left out.
   [[nodiscard]] Value input(size_t I) const {
@@ -36,20 +38,45 @@ public:
   Shape expressions(StringRef Name, Shape Default = {});
   std::vector<int64_t> integers(StringRef Name,
                                 std::vector<int64_t> Default = {});
+  std::vector<double> reals(StringRef Name);
+  /// An integer of at least one. It is required if it has no default.
+  int64_t positive(StringRef Name,
+                   std::optional<int64_t> Default = std::nullopt);
+  /// One of \p Choices, whose first is the default.
+  StringRef choice(StringRef Name, ArrayRef<StringRef> Choices);
+  /// A type's name or ONNX's number. It is required if it has no default.
+  DType type(StringRef Name, std::optional<DType> Default = std::nullopt);
+  void need(StringRef Name);
   void ignore(StringRef Name) { Asked.insert(Name); }
 
   /// The elements of an integer vector as i64: numbers, symbolic sizes, or
   /// loads if they are only known at run time.
   Expected<std::vector<Scalar>> elements(const Value &V, StringRef Role);
-  /// The same, for a vector that must be known at compile time.
-  Expected<std::vector<int64_t>> constants(const Value &V, StringRef Role);
+  /// The same, as dimensions.
+  Expected<Shape> sizes(const Value &V, StringRef Role);
   /// The only element of \p V.
   Expected<Scalar> single(const Value &V, StringRef Role);
+  /// The only element of \p V as an i64, or \p Default if \p V is left out.
+  Expected<Scalar> singleInteger(const Value &V, StringRef Role,
+                                 const Expr &Default = 0);
 
   /// \p Axis counted from the front, where negative ones count from the back.
   Expected<size_t> axis(int64_t Axis, size_t Rank);
   /// Which of \p Rank axes \p Axes lists.
   Expected<std::vector<bool>> axisSet(ArrayRef<int64_t> Axes, size_t Rank);
+
+  // Axes may arrive at run time. These fold to constants where they do not.
+
+  Expected<Scalar> axis(const Scalar &Axis, size_t Rank);
+  /// The axes that \p List holds, or the first \p Count if it is left out.
+  Expected<std::vector<Scalar>> axes(const Value &List, size_t Rank,
+                                     size_t Count = 0);
+  /// select(If, Then, Else) as a dimension.
+  Expr pick(const Scalar &If, const Expr &Then, const Expr &Else);
+  /// The sizes before, along and after \p Axis.
+  Shape around(const Shape &Dims, const Scalar &Axis);
+  /// \p Dims without the \p Count of them that \p Dropped marks.
+  Shape without(const Shape &Dims, ArrayRef<Scalar> Dropped, size_t Count);
 
   /// The shape that NumPy's rules give.
   Expected<Shape> broadcast(ArrayRef<Shape> Shapes);
@@ -59,6 +86,24 @@ public:
   /// inputs.
   Error requireAlike(ArrayRef<Value> Values, unsigned Classes);
   Error requireRank(const Value &V, size_t AtLeast, StringRef Role);
+  Error requireExactRank(const Value &V, size_t Rank, StringRef Role);
+  /// Requires that \p V, if present, has the shape \p Dims.
+  Error requireShape(const Value &V, const Shape &Dims, StringRef Role);
+  /// \p Whole / \p Parts, which must leave no remainder.
+  Expected<Expr> divide(const Expr &Whole, const Expr &Parts, StringRef What);
+  /// Requires that \p Indices are integers, and that there are none if \p Dim
+  /// is zero: one that is out of range is read as zero, so that element must
+  /// exist.
+  Error requireIndexable(const Expr &Dim, const Value &Indices);
+  /// \p Index, from data, which fails the call unless it lies in [0, Dim). One
+  /// that is negative counts from the end.
+  Scalar checkedIndex(const Scalar &Index, const Expr &Dim, size_t Axis);
+
+  /// The elements of \p X, in their order, in the shape \p Dims.
+  Value reshaped(const Value &X, const Shape &Dims);
+  /// The first result of another operator, defined in place.
+  Expected<Value> use(StringRef Name, std::vector<Value> Inputs,
+                      graph::Attributes Attrs = {});
 
   Error fail(const Twine &Cause, const Twine &Note = "") {
     return Loc.error(Cause, Note);
@@ -75,8 +120,8 @@ public:
 private:
   template <typename T> const T *find(StringRef Name, StringRef Kind);
 
-  Expected<Expr> unifyBroadcast(const Expr &A, const Expr &B,
-                                const std::string &Otherwise);
+  void refuseAttribute(StringRef Name, const Twine &Why);
+  Expected<Expr> stretch(const Expr &A, const Expr &B, StringRef Otherwise);
 
   graph::Node &N;
   size_t OutputCount;
@@ -85,7 +130,8 @@ private:
 };
 
 constexpr unsigned Floats = OpInfo::Floats;
-constexpr unsigned Numbers = Floats | OpInfo::Integers;
+constexpr unsigned Integers = OpInfo::Integers;
+constexpr unsigned Numbers = Floats | Integers;
 constexpr unsigned Bools = OpInfo::Bools;
 constexpr unsigned AnyType = Numbers | Bools;
 
@@ -95,14 +141,35 @@ inline Shape replaced(Indices Whole, size_t Axis, const Expr &Item) {
   return spliced(Whole, Axis, Axis + 1, Item);
 }
 
-/// The softmax of \p X along \p Axis, at \p At.
-Scalar softmaxAt(Definition &D, const Value &X, Indices At, size_t Axis);
+/// \p Spatial after a batch and a channel.
+inline Shape joined(const Expr &Batch, const Expr &Channel, Indices Spatial) {
+  return spliced(Spatial, 0, 0, {Batch, Channel});
+}
+std::vector<Scalar> asScalars(Indices At);
+/// For each of \p Rank axes, whether \p Axes lists it.
+std::vector<Scalar> markAxes(ArrayRef<Scalar> Axes, size_t Rank);
 
+ArrayRef<Operator> activationOperators();
+ArrayRef<Operator> attentionOperators();
+ArrayRef<Operator> castOperators();
+ArrayRef<Operator> convolutionOperators();
 ArrayRef<Operator> elementwiseOperators();
-ArrayRef<Operator> shapeOperators();
-ArrayRef<Operator> indexingOperators();
-ArrayRef<Operator> reductionOperators();
+ArrayRef<Operator> gatherOperators();
+ArrayRef<Operator> lossOperators();
 ArrayRef<Operator> matrixOperators();
-ArrayRef<Operator> windowOperators();
+ArrayRef<Operator> normalizationOperators();
+ArrayRef<Operator> poolingOperators();
+ArrayRef<Operator> quantizationOperators();
+ArrayRef<Operator> randomOperators();
+ArrayRef<Operator> rearrangingOperators();
+ArrayRef<Operator> recurrentOperators();
+ArrayRef<Operator> reductionOperators();
+ArrayRef<Operator> resizeOperators();
+ArrayRef<Operator> samplingOperators();
+ArrayRef<Operator> scatterOperators();
+ArrayRef<Operator> selectionOperators();
+ArrayRef<Operator> shapeOperators();
+ArrayRef<Operator> signalOperators();
+ArrayRef<Operator> slicingOperators();
 
 } // namespace tensorc::ops

@@ -1,14 +1,11 @@
-// Operators whose every element follows from the inputs' at the same place.
-#include "Ops/Definition.h"
+// Arithmetic and logic, element by element.
+#include "Ops/Elementwise.h"
 
-#include <numbers>
+#include <cmath>
 
 namespace tensorc::ops {
 
-using Args = ArrayRef<Scalar>;
-
-/// Applies \p Fn across the broadcast inputs.
-static Error map(Definition &D, DType Result, function_ref<Scalar(Args)> Fn) {
+Error map(Definition &D, DType Result, function_ref<Scalar(Args)> Fn) {
   std::vector<Shape> Shapes;
   for (const Value &Input : D.inputs())
     Shapes.push_back(Input->shape());
@@ -21,13 +18,12 @@ static Error map(Definition &D, DType Result, function_ref<Scalar(Args)> Fn) {
   });
 }
 
-static Error mapAlike(Definition &D, unsigned Classes,
-                      function_ref<Scalar(Args)> Fn) {
+Error mapAlike(Definition &D, unsigned Classes, function_ref<Scalar(Args)> Fn) {
   TC_CHECK(D.requireAlike(D.inputs(), Classes));
   return map(D, D.input(0)->element(), Fn);
 }
 
-static Error mapFloat(Definition &D, function_ref<Scalar(const Scalar &)> Fn) {
+Error mapFloat(Definition &D, function_ref<Scalar(const Scalar &)> Fn) {
   return mapAlike(D, Floats, [&](Args X) { return Fn(X[0]); });
 }
 
@@ -67,12 +63,12 @@ static Error mean(Definition &D) {
 
 static Error modulo(Definition &D) {
   bool Truncated = D.flag("fmod");
-  return mapAlike(
-      D, Truncated ? Numbers : unsigned{OpInfo::Integers},
-      [&](Args X) { return apply(Truncated ? Op::Rem : Op::Mod, X); });
+  return mapAlike(D, Truncated ? Numbers : Integers, [&](Args X) {
+    return apply(Truncated ? Op::Rem : Op::Mod, X);
+  });
 }
 
-static Scalar raise(const Scalar &Base, const Scalar &Exponent) {
+Scalar raise(const Scalar &Base, const Scalar &Exponent) {
   constexpr int MaxMultiplied = 4;
   Scalar Product = Base;
   for (int Power = 1; Power <= MaxMultiplied; ++Power, Product = Product * Base)
@@ -113,37 +109,7 @@ static Error where(Definition &D) {
              [](Args X) { return apply(Op::Select, X); });
 }
 
-static Error castTo(Definition &D, DType Type) {
-  D.ignore("saturate"); // These two concern 8-bit floats.
-  D.ignore("round_mode");
-  Value X = D.input(0);
-  return D.yield(Type, X->shape(), [&](Indices I) { return D.raw(X, I); });
-}
-
-static Error castOperator(Definition &D) {
-  std::string Name = D.string("to", "");
-  std::optional<DType> Type = dtypeNamed(Name);
-  if (!Type)
-    return D.fail("cannot cast to '" + Name + "'");
-  return castTo(D, *Type);
-}
-
-static Error castLike(Definition &D) {
-  return castTo(D, D.input(1)->element());
-}
 static Error identity(Definition &D) { return D.yield(D.copy(D.input(0))); }
-
-static Error dropout(Definition &D) {
-  D.ignore("seed");
-  if (Value Training = D.input(2)) {
-    TC_TRY(Scalar On, D.single(Training, "training mode"));
-    if (!On.isConstant(0))
-      return D.fail("training mode is not supported");
-  }
-  TC_CHECK(identity(D));
-  return D.yield(DType::Bool, D.input(0)->shape(),
-                 [](Indices) { return boolean(true); });
-}
 
 static Error clip(Definition &D) {
   TC_CHECK(D.requireAlike(D.inputs(), Numbers));
@@ -167,6 +133,32 @@ static Error isNaN(Definition &D) {
   return map(D, DType::Bool, [](Args X) { return notEqual(X[0], X[0]); });
 }
 
+static Error isInf(Definition &D) {
+  TC_CHECK(D.requireAlike(D.inputs(), Floats));
+  Scalar Negative = boolean(D.flag("detect_negative", true));
+  Scalar Positive = boolean(D.flag("detect_positive", true));
+  return map(D, DType::Bool, [&](Args X) {
+    return either(both(Negative, equal(X[0], -HUGE_VAL)),
+                  both(Positive, equal(X[0], HUGE_VAL)));
+  });
+}
+
+template <Op Kind> static Error bitwise(Definition &D) {
+  return mapAlike(D, Integers, [](Args X) { return apply(Kind, X); });
+}
+
+static Error bitShift(Definition &D) {
+  D.need("direction");
+  Op Kind =
+      D.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? Op::Shl : Op::Shr;
+  if (isSigned(D.input(0)->element()))
+    return D.fail("it takes only unsigned integers");
+  return mapAlike(D, Integers, [&](Args X) {
+    return select(less(X[1], bitsOf(X[0]->Type)), apply(Kind, X),
+                  constant(X[0]->Type, 0));
+  });
+}
+
 static Error sign(Definition &D) {
   return mapAlike(D, Numbers, [](Args X) {
     return select(less(0, X[0]), constant(X[0]->Type, 1),
@@ -178,81 +170,36 @@ static Error reciprocal(Definition &D) {
   return mapFloat(D, [](const Scalar &X) { return 1 / X; });
 }
 
-static Error relu(Definition &D) {
-  return mapAlike(D, Numbers, [](Args X) { return maximum(X[0], 0); });
-}
-
-static Error leakyRelu(Definition &D) {
-  double Alpha = D.real("alpha", 0.01F);
-  return mapFloat(
-      D, [&](const Scalar &X) { return select(less(X, 0), X * Alpha, X); });
-}
-
-static Error prelu(Definition &D) {
-  TC_CHECK(D.requireBroadcastsTo(D.input(1), D.input(0)->shape(), "slope"));
-  return mapAlike(D, Numbers, [](Args X) {
-    return select(less(X[0], 0), X[0] * X[1], X[0]);
-  });
-}
-
-static Error sigmoid(Definition &D) {
-  return mapFloat(D,
-                  [](const Scalar &X) { return 1 / (1 + apply(Op::Exp, -X)); });
-}
-
-static Scalar hardSigmoidOf(const Scalar &X, double Alpha, double Beta) {
-  return maximum(minimum(X * Alpha + Beta, 1), 0);
-}
-
-static Error hardSigmoid(Definition &D) {
-  double Alpha = D.real("alpha", 0.2F);
-  double Beta = D.real("beta", 0.5);
-  return mapFloat(
-      D, [&](const Scalar &X) { return hardSigmoidOf(X, Alpha, Beta); });
-}
-
-static Error hardSwish(Definition &D) {
-  return mapFloat(
-      D, [](const Scalar &X) { return X * hardSigmoidOf(X, 1.0 / 6, 0.5); });
-}
-
-static Error gelu(Definition &D) {
-  std::string Form = D.string("approximate", "none");
-  if (Form != "none" && Form != "tanh")
-    return D.fail("'approximate' must be \"none\" or \"tanh\"");
-  return mapFloat(D, [&](const Scalar &X) {
-    using namespace std::numbers;
-    Scalar Step = Form == "none" ? apply(Op::Erf, X * (1 / sqrt2))
-                                 : apply(Op::Tanh, (X + X * X * X * 0.044715) *
-                                                       (sqrt2 * inv_sqrtpi));
-    return X * 0.5 * (Step + 1);
-  });
-}
-
 ArrayRef<Operator> elementwiseOperators() {
   static constexpr Operator Table[] = {
       {"Abs", 1, 1, direct<Op::Abs>},
+      {"Acos", 1, 1, direct<Op::Acos>},
+      {"Acosh", 1, 1, direct<Op::Acosh>},
       {"Add", 2, 2, direct<Op::Add>},
       {"And", 2, 2, logical<Op::And>},
-      {"Cast", 1, 1, castOperator},
-      {"CastLike", 2, 2, castLike},
+      {"Asin", 1, 1, direct<Op::Asin>},
+      {"Asinh", 1, 1, direct<Op::Asinh>},
+      {"Atan", 1, 1, direct<Op::Atan>},
+      {"Atanh", 1, 1, direct<Op::Atanh>},
+      {"BitShift", 2, 2, bitShift},
+      {"BitwiseAnd", 2, 2, bitwise<Op::And>},
+      {"BitwiseNot", 1, 1, bitwise<Op::Not>},
+      {"BitwiseOr", 2, 2, bitwise<Op::Or>},
+      {"BitwiseXor", 2, 2, bitwise<Op::Xor>},
       {"Ceil", 1, 1, direct<Op::Ceil>},
       {"Clip", 1, 3, clip},
       {"Cos", 1, 1, direct<Op::Cos>},
+      {"Cosh", 1, 1, direct<Op::Cosh>},
       {"Div", 2, 2, direct<Op::Div>},
-      {"Dropout", 1, 3, dropout},
       {"Equal", 2, 2, comparison<Op::Eq, false>},
       {"Erf", 1, 1, direct<Op::Erf>},
       {"Exp", 1, 1, direct<Op::Exp>},
       {"Floor", 1, 1, direct<Op::Floor>},
-      {"Gelu", 1, 1, gelu},
       {"Greater", 2, 2, comparison<Op::Lt, true>},
       {"GreaterOrEqual", 2, 2, comparison<Op::Le, true>},
-      {"HardSigmoid", 1, 1, hardSigmoid},
-      {"HardSwish", 1, 1, hardSwish},
       {"Identity", 1, 1, identity},
+      {"IsInf", 1, 1, isInf},
       {"IsNaN", 1, 1, isNaN},
-      {"LeakyRelu", 1, 1, leakyRelu},
       {"Less", 2, 2, comparison<Op::Lt, false>},
       {"LessOrEqual", 2, 2, comparison<Op::Le, false>},
       {"Log", 1, 1, direct<Op::Log>},
@@ -264,18 +211,16 @@ ArrayRef<Operator> elementwiseOperators() {
       {"Neg", 1, 1, direct<Op::Neg>},
       {"Not", 1, 1, logical<Op::Not>},
       {"Or", 2, 2, logical<Op::Or>},
-      {"PRelu", 2, 2, prelu},
       {"Pow", 2, 2, power},
       {"Reciprocal", 1, 1, reciprocal},
-      {"Relu", 1, 1, relu},
       {"Round", 1, 1, direct<Op::Round>},
-      {"Sigmoid", 1, 1, sigmoid},
       {"Sign", 1, 1, sign},
       {"Sin", 1, 1, direct<Op::Sin>},
+      {"Sinh", 1, 1, direct<Op::Sinh>},
       {"Sqrt", 1, 1, direct<Op::Sqrt>},
       {"Sub", 2, 2, direct<Op::Sub>},
       {"Sum", 1, Operator::Many, variadic<Op::Add>},
-      {"Tanh", 1, 1, direct<Op::Tanh>},
+      {"Tan", 1, 1, direct<Op::Tan>},
       {"Where", 3, 3, where},
       {"Xor", 2, 2, logical<Op::Xor>},
   };

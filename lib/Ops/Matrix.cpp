@@ -1,5 +1,6 @@
-// Matrix products, and attention.
-#include "Ops/Definition.h"
+// Matrix products and determinants.
+#include "Ops/Einsum.h"
+#include "Ops/Reduction.h"
 
 #include <cmath>
 
@@ -32,9 +33,17 @@ static Error matMul(Definition &D) {
   llvm::append_range(Dims, Left.drop_back().take_back(RowAxes));
   llvm::append_range(Dims, Right.take_back(ColumnAxes));
   return D.yield(A->element(), Dims, [&](Indices I) {
+    auto At = [&](Indices BatchDims, Indices First, Indices Second) {
+      Shape All = graph::unbroadcast(I.take_front(Batch), BatchDims);
+      llvm::append_range(All, First);
+      llvm::append_range(All, Second);
+      return All;
+    };
     return Definition::sum(Inner, [&](Indices K) {
-      return D.readBroadcast(A, spliced(I, Batch + RowAxes, I.size(), K)) *
-             D.readBroadcast(B, spliced(I, Batch, Batch + RowAxes, K));
+      return D.read(A, At(Left.drop_back(1 + RowAxes), I.slice(Batch, RowAxes),
+                          K)) *
+             D.read(B, At(Right.drop_back(1 + ColumnAxes), K,
+                          I.take_back(ColumnAxes)));
     });
   });
 }
@@ -70,51 +79,56 @@ static Error gemm(Definition &D) {
   });
 }
 
-/// Queries, keys and values are [batch, heads, sequence, size], with a mask to
-/// add to the scores. ONNX's other forms are refused by their attributes.
-static Error attention(Definition &D) {
-  Value Query = D.input(0);
-  Value Key = D.input(1);
-  Value Values = D.input(2);
-  Value Mask = D.input(3);
-  TC_CHECK(D.requireAlike(D.inputs(), Floats));
-  if (Query->rank() != 4 || Key->rank() != 4 || Values->rank() != 4)
-    return D.fail("the queries, keys and values must have rank 4");
-  const Shape &Q = Query->shape();
-  const Shape &K = Key->shape();
-  const Shape &V = Values->shape();
-  for (const auto &[A, B] :
-       {std::pair(Q[0], K[0]), std::pair(Q[0], V[0]), std::pair(Q[1], K[1]),
-        std::pair(Q[1], V[1]), std::pair(K[2], V[2]), std::pair(Q[3], K[3])})
-    TC_CHECK(D.unify(A, B, "the queries, keys and values do not fit together")
-                 .takeError());
-  Shape ScoreDims = replaced(Q, 3, K[2]);
-  TC_CHECK(D.requireBroadcastsTo(Mask, ScoreDims, "mask"));
-
-  DType Type = arithmeticType(Query->element());
-  Scalar Scale = constant(Type, D.real("scale", 1));
-  if (!D.has("scale"))
-    Scale = 1 / apply(Op::Sqrt, cast(Type, index(Q[3])));
-  Value Scores = D.compute(Type, ScoreDims, [&](Indices I) {
-    Scalar Score = Scale * Definition::sum(Q[3], [&](Indices C) {
-                     return D.read(Query, {I[0], I[1], I[2], C[0]}) *
-                            D.read(Key, {I[0], I[1], I[3], C[0]});
-                   });
-    return Mask ? Score + D.readBroadcast(Mask, I) : Score;
-  });
-  Value Weights = D.compute(
-      Type, ScoreDims, [&](Indices I) { return softmaxAt(D, Scores, I, 3); });
-  return D.yield(Query->element(), replaced(Q, 3, V[3]), [&](Indices I) {
-    return Definition::sum(K[2], [&](Indices J) {
-      return D.read(Weights, {I[0], I[1], I[2], J[0]}) *
-             D.read(Values, {I[0], I[1], J[0], I[3]});
+/// Gaussian elimination with partial pivoting, on all the matrices at once.
+static Error determinant(Definition &D) {
+  Value X = D.input(0);
+  TC_CHECK(D.requireAlike(X, Floats));
+  TC_CHECK(D.requireRank(X, 2, "input"));
+  Shape Batches = ArrayRef(X->shape()).drop_back(2);
+  TC_TRY(Expr Size, D.unify(X->shape().back(), X->shape()[Batches.size()],
+                            "the matrices are not square"));
+  Expr Count = sym::product(Batches);
+  DType Type = arithmeticType(X->element());
+  Value Flat = D.reshaped(X, {Count, Size, Size});
+  Value First = D.compute(Type, Flat->shape(),
+                          [&](Indices I) { return D.read(Flat, I); });
+  auto Eliminate = [&](const Expr &K,
+                       ArrayRef<Value> Carried) -> Expected<graph::Step> {
+    const Value &A = Carried[0];
+    Value Pivots = D.compute(DType::I64, Count, [&](Indices I) {
+      return positionOf(Op::Max, Size, [&](Indices R) {
+        return select(less(index(R[0]), index(K)), constant(Type, -1),
+                      apply(Op::Abs, D.read(A, {I[0], R[0], K})));
+      });
     });
+    auto At = [&](const Expr &Matrix, const Scalar &Row, const Expr &Column) {
+      return D.readAt(A, {index(Matrix), Row, index(Column)});
+    };
+    // Row K takes the pivot's place. Rows up to K are not needed again.
+    Value Rest = D.compute(Type, A->shape(), [&](Indices I) {
+      Scalar Top = D.read(Pivots, I[0]);
+      Scalar Row = select(equal(index(I[1]), Top), index(K), index(I[1]));
+      Scalar Pivot = At(I[0], Top, K);
+      Scalar Ratio = select(equal(Pivot, 0), Pivot, At(I[0], Row, K) / Pivot);
+      return At(I[0], Row, I[2]) - Ratio * At(I[0], Top, I[2]);
+    });
+    return graph::Step{
+        {Rest, D.compute(Type, Count, [&](Indices I) {
+           Scalar Top = D.read(Pivots, I);
+           Scalar Product = D.read(Carried[1], I) * At(I[0], Top, K);
+           return select(equal(Top, index(K)), Product, -Product);
+         })}};
+  };
+  TC_TRY(auto Last, D.repeat(Size, {First, D.fill(Type, Count, 1)}, Eliminate));
+  return D.yield(X->element(), Batches, [&](Indices I) {
+    return D.read(Last[1], sym::flatten(I, Batches));
   });
 }
 
 ArrayRef<Operator> matrixOperators() {
   static constexpr Operator Table[] = {
-      {"Attention", 3, 4, attention},
+      {"Det", 1, 1, determinant},
+      {"Einsum", 1, Operator::Many, einsum},
       {"Gemm", 2, 3, gemm},
       {"MatMul", 2, 2, matMul},
   };

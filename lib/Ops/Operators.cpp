@@ -5,13 +5,39 @@
 namespace tensorc::ops {
 using namespace graph;
 
+ArrayRef<Family> families() {
+  static const Family Table[] = {
+      {"Arithmetic and logic", elementwiseOperators()},
+      {"Activations", activationOperators()},
+      {"Casts", castOperators()},
+      {"Quantisation", quantizationOperators()},
+      {"Shapes", shapeOperators()},
+      {"Slicing and joining", slicingOperators()},
+      {"Rearranging", rearrangingOperators()},
+      {"Gathering", gatherOperators()},
+      {"Scattering and scans", scatterOperators()},
+      {"Sorting and selecting", selectionOperators()},
+      {"Reductions", reductionOperators()},
+      {"Normalisation", normalizationOperators()},
+      {"Losses", lossOperators()},
+      {"Matrices", matrixOperators()},
+      {"Convolution", convolutionOperators()},
+      {"Pooling", poolingOperators()},
+      {"Resizing", resizeOperators()},
+      {"Sampling", samplingOperators()},
+      {"Attention", attentionOperators()},
+      {"Recurrent", recurrentOperators()},
+      {"Signals", signalOperators()},
+      {"Random", randomOperators()},
+  };
+  return Table;
+}
+
 ArrayRef<Operator> allOperators() {
   static const std::vector<Operator> Table = [] {
     std::vector<Operator> All;
-    for (ArrayRef<Operator> Family :
-         {elementwiseOperators(), shapeOperators(), indexingOperators(),
-          reductionOperators(), matrixOperators(), windowOperators()})
-      llvm::append_range(All, Family);
+    for (const Family &F : families())
+      llvm::append_range(All, F.Members);
     llvm::sort(All, [](const Operator &A, const Operator &B) {
       return A.Name < B.Name;
     });

@@ -18,6 +18,12 @@ struct Operator {
   Error (*Define)(Definition &);
 };
 
+struct Family {
+  StringRef Title;
+  ArrayRef<Operator> Members;
+};
+ArrayRef<Family> families();
+
 /// Sorted by name.
 ArrayRef<Operator> allOperators();
 const Operator *findOperator(StringRef Name);

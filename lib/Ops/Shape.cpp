@@ -41,23 +41,8 @@ static Error size(Definition &D) {
   return yieldSizes(D, D.input(0)->Type.count(), {});
 }
 
-/// The first input's elements, in their order, in the shape \p Dims.
 static Error yieldReshaped(Definition &D, const Shape &Dims) {
-  Value X = D.input(0);
-  return D.yield(X->element(), Dims, [&](Indices I) {
-    // Axes that stay as they are need no arithmetic, which matters where their
-    // sizes are symbolic.
-    ArrayRef<Expr> From = X->shape();
-    ArrayRef<Expr> To = Dims;
-    Shape At;
-    while (!From.empty() && !To.empty() && From[0] == To[0]) {
-      At.push_back(I.consume_front());
-      From = From.drop_front();
-      To = To.drop_front();
-    }
-    llvm::append_range(At, sym::unflatten(sym::flatten(I, To), From));
-    return D.raw(X, At);
-  });
+  return D.yield(D.reshaped(D.input(0), Dims));
 }
 
 /// Resolves the zeros of a requested shape, which stand for the input's sizes.
@@ -113,35 +98,38 @@ static Error flatten(Definition &D) {
 
 static Error squeeze(Definition &D) {
   Value X = D.input(0);
-  std::vector<bool> Dropped;
-  if (D.input(1)) {
-    TC_TRY(auto Axes, D.constants(D.input(1), "axes"));
-    TC_TRY(Dropped, D.axisSet(Axes, X->rank()));
-  }
-  Shape Dims;
+  TC_TRY(auto Axes, D.axes(D.input(1), X->rank()));
   for (auto [Axis, Dim] : llvm::enumerate(X->shape())) {
-    bool Drop = D.input(1) ? Dropped[Axis] : Dim == 1;
-    if (!Drop)
-      Dims.push_back(Dim);
-    if (Drop)
-      TC_CHECK(
-          D.require(equal(index(Dim), 1), text("axis {0} has size {1}, not 1",
-                                               Axis, sym::toString(Dim))));
+    if (!D.input(1) && Dim == 1)
+      Axes.push_back(index(static_cast<int64_t>(Axis)));
     else if (!D.input(1))
       TC_CHECK(D.require(notEqual(index(Dim), 1),
                          "a dynamic dimension is 1, so the rank would change"));
   }
-  return yieldReshaped(D, Dims);
+  std::vector<Scalar> Dropped = markAxes(Axes, X->rank());
+  for (auto [Axis, Dim, IsDropped] : llvm::enumerate(X->shape(), Dropped))
+    TC_CHECK(D.require(
+        either(negate(IsDropped), equal(index(Dim), 1)),
+        text("axis {0} has size {1}, not 1", Axis, sym::toString(Dim))));
+  return yieldReshaped(D, D.without(X->shape(), Dropped, Axes.size()));
 }
 
 static Error unsqueeze(Definition &D) {
   Value X = D.input(0);
-  TC_TRY(auto Axes, D.constants(D.input(1), "axes"));
-  TC_TRY(auto Added, D.axisSet(Axes, X->rank() + Axes.size()));
+  TC_TRY(auto Written, D.elements(D.input(1), "axes"));
+  size_t Rank = X->rank() + Written.size();
+  if (Rank > TensorType::MaxRank)
+    return D.fail(TensorType{X->element(), Shape(Rank, 1)}.whyInvalid());
+  TC_TRY(auto Axes, D.axes(D.input(1), Rank));
   Shape Dims;
-  ArrayRef<Expr> Old = X->shape();
-  for (bool IsNew : Added)
-    Dims.push_back(IsNew ? 1 : Old.consume_front());
+  Scalar Next = index(0);
+  for (const Scalar &IsNew : markAxes(Axes, Rank)) {
+    Expr &Size = Dims.emplace_back(1);
+    for (auto [Axis, Dim] : llvm::enumerate(X->shape()))
+      Size = D.pick(both(negate(IsNew), equal(Next, static_cast<double>(Axis))),
+                    Dim, Size);
+    Next = Next + cast(DType::I64, negate(IsNew));
+  }
   return yieldReshaped(D, Dims);
 }
 
@@ -164,28 +152,9 @@ static Error transpose(Definition &D) {
   });
 }
 
-static Expected<Shape> readShape(Definition &D, const Value &V,
-                                 StringRef Role = "shape") {
-  TC_TRY(auto Elements, D.elements(V, Role));
-  Shape Dims;
-  for (const Scalar &Element : Elements) {
-    TC_TRY(Dims.emplace_back(), D.size(Element));
-  }
-  return Dims;
-}
-
 static Error expand(Definition &D) {
   Value X = D.input(0);
-  TC_TRY(auto Asked, D.elements(D.input(1), "shape"));
-  // A size that is only known at run time may be 1, to keep the input's.
-  for (auto [Size, Old] :
-       llvm::zip(llvm::reverse(Asked), llvm::reverse(X->shape())))
-    if (!Size.asIndex())
-      Size = select(equal(Size, 1), index(Old), Size);
-  Shape Wanted;
-  for (const Scalar &Size : Asked) {
-    TC_TRY(Wanted.emplace_back(), D.size(Size));
-  }
+  TC_TRY(Shape Wanted, D.sizes(D.input(1), "shape"));
   TC_TRY(Shape Dims, D.broadcast({X->shape(), Wanted}));
   return D.yield(X->element(), Dims,
                  [&](Indices I) { return D.readBroadcast(X, I); });
@@ -193,7 +162,7 @@ static Error expand(Definition &D) {
 
 static Error tile(Definition &D) {
   Value X = D.input(0);
-  TC_TRY(Shape Dims, readShape(D, D.input(1), "repeats"));
+  TC_TRY(Shape Dims, D.sizes(D.input(1), "repeats"));
   if (Dims.size() != X->rank())
     return D.fail("there must be one repeat count for each axis");
   for (auto [Dim, Old] : llvm::zip(Dims, X->shape()))
@@ -208,7 +177,7 @@ static Error tile(Definition &D) {
 
 /// The fill value, an attribute in ONNX, is a second input here.
 static Error constantOfShape(Definition &D) {
-  TC_TRY(Shape Dims, readShape(D, D.input(0)));
+  TC_TRY(Shape Dims, D.sizes(D.input(0), "shape"));
   Scalar Fill = constant(DType::F32, 0);
   if (D.input(1)) {
     TC_TRY(Fill, D.single(D.input(1), "value"));

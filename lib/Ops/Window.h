@@ -15,9 +15,9 @@ struct Window {
   Shape After;
   Shape Output;
 
-  /// Reads the geometry from \p D's attributes and first input.
-  static Expected<Window> read(Definition &D, const Shape &Kernel,
-                               bool RoundUp);
+  /// Reads the geometry from \p D's attributes.
+  static Expected<Window> read(Definition &D, Indices Input,
+                               const Shape &Kernel, bool RoundUp = false);
 
   /// Where tap \p Tap of the window at \p Position lies in the padded input.
   [[nodiscard]] Shape padded(Indices Position, Indices Tap) const;
@@ -25,6 +25,34 @@ struct Window {
   [[nodiscard]] Shape unpadded(Indices Padded) const;
   /// Whether those coordinates lie inside the input.
   [[nodiscard]] Scalar inside(Indices Unpadded) const;
+};
+
+/// An attribute with \p Count integers, each at least \p Default.
+Expected<Shape> readSteps(Definition &D, StringRef Name, size_t Count,
+                          int64_t Default);
+StringRef readAutoPad(Definition &D);
+
+inline Indices spatial(const Value &V) {
+  return ArrayRef(V->shape()).drop_front(2);
+}
+
+/// A convolution's operands, checked against each other and the attributes.
+struct Convolution {
+  static Expected<Convolution> read(Definition &D, const Value &X,
+                                    const Value &Weights, const Value &Bias);
+
+  /// The result, where \p Element gives the input's element for a sample and a
+  /// channel, at a window's position and tap.
+  using Reader =
+      function_ref<Scalar(const Expr &, const Expr &, Indices, Indices)>;
+  Value compute(Definition &D, Reader Element) const;
+  Value compute(Definition &D) const;
+
+  Value X;
+  Value Weights;
+  Value Bias;
+  Expr FiltersPerGroup;
+  Window Geometry;
 };
 
 } // namespace tensorc::ops

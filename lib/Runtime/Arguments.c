@@ -22,7 +22,7 @@ static int setBuffer(tensorc_session *S, int64_t Port, void *Data) {
   if (!Data && Bytes != 0)
     return refuse(S, Port, "is a null pointer");
   if (Bytes != 0 &&
-      (uintptr_t)Data % (size_t)(TheModel.Ports[Port].TypeBits / 8) != 0)
+      (uintptr_t)Data % (size_t)((TheModel.Ports[Port].TypeBits + 7) / 8) != 0)
     return refuse(S, Port, "is not aligned to its elements' size");
   S->Buffers[Port] = S->Ports[Port].Destination = Data;
   return TENSORC_OK;

@@ -12,13 +12,13 @@ int enter(tensorc_session *S) {
 
 static int measure(tensorc_session *S, int64_t Port) {
   const struct PortInfo *Info = &TheModel.Ports[Port];
-  int64_t Bytes = Info->TypeBits / 8;
+  int64_t Bits = Info->TypeBits;
   for (int64_t Axis = 0; Axis < Info->Rank; ++Axis)
-    if (__builtin_mul_overflow(Bytes, S->Ports[Port].Shape[Axis], &Bytes) ||
-        Bytes > LargestSize)
+    if (__builtin_mul_overflow(Bits, S->Ports[Port].Shape[Axis], &Bits) ||
+        Bits / 8 > LargestSize)
       return fail(S, TENSORC_OUT_OF_MEMORY, "'%s' would be too large",
                   Info->Name);
-  S->Ports[Port].Bytes = (size_t)Bytes;
+  S->Ports[Port].Bytes = (size_t)((Bits + 7) / 8);
   return TENSORC_OK;
 }
 
@@ -119,6 +119,9 @@ void programFail(tensorc_session *S, const char *Message) {
 int programHasFailed(const tensorc_session *S) {
   return S->KernelFailure != NULL;
 }
+
+/// It wraps well below the largest size.
+int64_t programDraw(tensorc_session *S) { return S->Draws++; }
 
 /// Called after each kernel, with the number of the call.
 __attribute__((noinline)) void programMark(tensorc_session *S, int64_t Call) {

@@ -32,10 +32,19 @@ __attribute__((noinline)) static void putNumber(tensorc_session *S,
 static void putTensorType(tensorc_session *S, const tensorc_tensor *T) {
   enum { MostAxes = 16 };
   static const char Prefixes[][5] = {"i", "u", "f", "?", "bf", "c", "bool"};
-  putText(S,
-          T->dtype.code <= TENSORC_TYPE_BOOL ? Prefixes[T->dtype.code] : "?");
-  if (T->dtype.code != TENSORC_TYPE_BOOL || T->dtype.bits != 8)
+  static const char Formats[][9] = {"e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz",
+                                    "e8m0",   "?",        "?",    "e2m1"};
+  unsigned Code = T->dtype.code;
+  bool HasFormat =
+      Code >= TENSORC_TYPE_FLOAT8_E4M3FN && Code <= TENSORC_TYPE_FLOAT4_E2M1;
+  if (Code <= TENSORC_TYPE_BOOL)
+    putText(S, Prefixes[Code]);
+  else
+    putText(S, HasFormat ? "f" : "?");
+  if (Code != TENSORC_TYPE_BOOL || T->dtype.bits != 8)
     putNumber(S, T->dtype.bits);
+  if (HasFormat)
+    putText(S, Formats[Code - TENSORC_TYPE_FLOAT8_E4M3FN]);
   if (T->dtype.lanes != 1) {
     putText(S, "x");
     putNumber(S, T->dtype.lanes);

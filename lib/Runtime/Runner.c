@@ -76,10 +76,11 @@ static tensorc_tensor receiveTensor(void) {
 
 static void sendTensor(const tensorc_tensor *T) {
   const int64_t Zero = 0;
-  struct WireTensor Wire = {T->dtype.code, T->dtype.bits, T->ndim,
-                            T->dtype.bits / 8};
+  int64_t Bits = T->dtype.bits;
   for (int32_t Axis = 0; Axis < T->ndim; ++Axis)
-    Wire.Bytes *= T->shape[Axis];
+    Bits *= T->shape[Axis];
+  struct WireTensor Wire = {T->dtype.code, T->dtype.bits, T->ndim,
+                            (Bits + 7) / 8};
   send(&Wire, sizeof Wire);
   send(T->shape, (size_t)T->ndim * sizeof(int64_t));
   send(T->data, (size_t)Wire.Bytes);

@@ -52,6 +52,7 @@ struct tensorc_session {
   struct Span Outputs;
   struct Allocation *Allocations;
   unsigned Bank;
+  uint32_t Draws; ///< Of random tensors.
 
   int64_t *Dimensions;
   int64_t *Sizes; ///< As Model::Shapes writes them.

@@ -1,8 +1,10 @@
 #include "Scalar/Arithmetic.h"
 
-#include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/bit.h"
+#include "llvm/Support/MathExtras.h"
 
+#include <cfloat>
+#include <climits>
 #include <cmath>
 #include <cstring>
 
@@ -11,32 +13,58 @@ namespace tensorc {
 static Number real(double Value) { return {.Real = Value}; }
 static Number integer(int64_t Value) { return {.Int = Value}; }
 
-static uint16_t toHalfBits(DType Type, double Value) {
-  llvm::APFloat Rounded(Value);
-  bool Inexact = false;
-  Rounded.convert(Type == DType::F16 ? llvm::APFloat::IEEEhalf()
-                                     : llvm::APFloat::BFloat(),
-                  llvm::APFloat::rmNearestTiesToEven, &Inexact);
-  return static_cast<uint16_t>(Rounded.bitcastToAPInt().getZExtValue());
+static uint32_t toCode(DType Type, double Value) {
+  if (Type == DType::F8E8M0)
+    return std::min(
+        (llvm::bit_cast<uint32_t>(static_cast<float>(std::abs(Value))) +
+         0x3fffff) >>
+            23,
+        255U);
+  const FloatFormat &F = formatOf(Type);
+  uint32_t Code = std::isnan(Value) ? F.NaN : F.Overflow;
+  if (std::isfinite(Value)) {
+    int Exponent =
+        std::max(Value == 0 ? INT_MIN : std::ilogb(Value), 1 - F.Bias);
+    // The leading one, or a carry out of the fraction, adds to the exponent.
+    double Rounded =
+        std::ldexp(Exponent + F.Bias - 1, F.FractionBits) +
+        std::nearbyint(std::ldexp(std::abs(Value), F.FractionBits - Exponent));
+    if (Rounded <= F.Largest)
+      Code = static_cast<uint32_t>(Rounded);
+  }
+  bool IsNegative = std::signbit(Value) && (Code != 0 || F.hasNegativeZero());
+  return IsNegative ? Code | F.SignBit : Code;
 }
 
-static double fromHalfBits(DType Type, uint16_t Bits) {
+static double fromCode(DType Type, uint32_t Code) {
+  if (Type == DType::F8E8M0)
+    return Code == 255 ? NAN : std::ldexp(1, static_cast<int>(Code) - 127);
   if (Type == DType::BF16)
-    return llvm::bit_cast<float>(uint32_t{Bits} << 16);
-  int Exponent = (Bits >> 10) & 31;
-  int Fraction = Bits & 1023;
-  double Magnitude = std::ldexp(Exponent == 0 ? Fraction : Fraction + 1024,
-                                std::max(Exponent, 1) - 25);
-  if (Exponent == 31)
-    Magnitude = Fraction == 0 ? INFINITY : NAN;
-  return (Bits & 0x8000) != 0 ? -Magnitude : Magnitude;
+    return llvm::bit_cast<float>(Code << 16);
+  const FloatFormat &F = formatOf(Type);
+  uint32_t Unsigned = Code & (F.SignBit - 1);
+  int Exponent = std::max(static_cast<int>(Unsigned >> F.FractionBits), 1);
+  double Magnitude = std::ldexp(Unsigned - ((Exponent - 1) << F.FractionBits),
+                                Exponent - F.Bias - F.FractionBits);
+  if (Unsigned > F.Largest || (Code == F.SignBit && !F.hasNegativeZero()))
+    Magnitude = F.hasInfinity() && Unsigned == F.Overflow ? INFINITY : NAN;
+  return Code == Unsigned ? Magnitude : -Magnitude;
+}
+
+double largestOf(DType Type) {
+  if (!isFloat(Type))
+    return std::ldexp(1, static_cast<int>(bitsOf(Type)) -
+                             (isSigned(Type) ? 1 : 0)) -
+           1;
+  if (!isSmallFloat(Type))
+    return Type == DType::F32 ? FLT_MAX : DBL_MAX;
+  return fromCode(Type, Type == DType::F8E8M0 ? 254 : formatOf(Type).Largest);
 }
 
 static double roundTo(DType Type, double Value) {
   if (Type == DType::F32)
     return static_cast<float>(Value);
-  return Type == DType::F64 ? Value
-                            : fromHalfBits(Type, toHalfBits(Type, Value));
+  return Type == DType::F64 ? Value : fromCode(Type, toCode(Type, Value));
 }
 
 static int64_t wrapTo(DType Type, uint64_t Value) {
@@ -122,6 +150,15 @@ static void evaluateReal(Op Kind, DType Type, Columns In,
     TC_CASE(Erf, std::erf(X))
     TC_CASE(Sin, std::sin(X))
     TC_CASE(Cos, std::cos(X))
+    TC_CASE(Tan, std::tan(X))
+    TC_CASE(Asin, std::asin(X))
+    TC_CASE(Acos, std::acos(X))
+    TC_CASE(Atan, std::atan(X))
+    TC_CASE(Sinh, std::sinh(X))
+    TC_CASE(Cosh, std::cosh(X))
+    TC_CASE(Asinh, std::asinh(X))
+    TC_CASE(Acosh, std::acosh(X))
+    TC_CASE(Atanh, std::atanh(X))
     TC_CASE(Add, X + Y)
     TC_CASE(Sub, X - Y)
     TC_CASE(Mul, X * Y)
@@ -232,7 +269,7 @@ template <typename Fn> static void withStorageType(DType Type, Fn Use) {
     Use(float{});
   else if (Type == DType::F64)
     Use(double{});
-  else if (bitsOf(Type) == 8)
+  else if (bitsOf(Type) <= 8)
     isSigned(Type) ? Use(int8_t{}) : Use(uint8_t{});
   else if (bitsOf(Type) == 16)
     isSigned(Type) ? Use(int16_t{}) : Use(uint16_t{});
@@ -242,45 +279,80 @@ template <typename Fn> static void withStorageType(DType Type, Fn Use) {
     Use(int64_t{});
 }
 
+static void gatherPacked(DType Type, StringRef Data, ArrayRef<Number> Offsets,
+                         MutableArrayRef<Number> Results) {
+  unsigned Bits = bitsOf(Type);
+  for (auto [Offset, Result] : llvm::zip(Offsets, Results)) {
+    auto At = static_cast<uint64_t>(Offset.Int);
+    size_t Byte = At / (8 / Bits);
+    Result.Int = Byte < Data.size()
+                     ? wrapTo(Type, Data.bytes_begin()[Byte] >> (At * Bits % 8))
+                     : 0;
+  }
+}
+
+template <typename T>
+static void gatherWhole(StringRef Data, ArrayRef<Number> Offsets,
+                        MutableArrayRef<Number> Results) {
+  for (size_t I = 0; I < Results.size(); ++I) {
+    auto Offset = static_cast<uint64_t>(Offsets[I].Int);
+    T Element = 0;
+    if (Offset < Data.size() / sizeof(T))
+      std::memcpy(&Element, Data.data() + (Offset * sizeof(T)), sizeof(T));
+    if constexpr (std::is_floating_point_v<T>)
+      Results[I].Real = Element;
+    else
+      Results[I].Int = Element; // NOLINT(bugprone-signed-char-misuse)
+  }
+}
+
 void gather(DType Type, StringRef Data, ArrayRef<Number> Offsets,
             MutableArrayRef<Number> Results) {
-  withStorageType(Type, [=]<typename T>(T Element) {
-    for (size_t I = 0; I < Results.size(); ++I) {
-      auto Offset = static_cast<uint64_t>(Offsets[I].Int);
-      Element = 0;
-      if (Offset < Data.size() / sizeof(T))
-        std::memcpy(&Element, Data.data() + (Offset * sizeof(T)), sizeof(T));
-      if constexpr (std::is_floating_point_v<T>)
-        Results[I].Real = Element;
-      else
-        Results[I].Int = Element; // NOLINT(bugprone-signed-char-misuse)
-    }
-  });
+  if (isPacked(Type))
+    gatherPacked(Type, Data, Offsets, Results);
+  else
+    withStorageType(
+        Type, [=]<typename T>(T) { gatherWhole<T>(Data, Offsets, Results); });
   if (Type == DType::Bool)
     for (Number &N : Results)
       N.Int = N.Int != 0 ? 1 : 0;
-  if (isHalf(Type))
+  if (isSmallFloat(Type))
     for (Number &N : Results)
-      N.Real = fromHalfBits(Type, static_cast<uint16_t>(N.Int));
+      N.Real = fromCode(Type, N.Int);
 }
 
-Number decode(DType Type, const char *Element) {
+Number decode(DType Type, StringRef Data, int64_t Index) {
   Number Result;
-  gather(Type, StringRef(Element, bytesOf(Type)), integer(0), Result);
+  gather(Type, Data, integer(Index), Result);
   return Result;
 }
 
 void encode(DType Type, ArrayRef<Number> Values, char *Elements) {
+  auto CodeOf = [=](Number Value) -> int64_t {
+    return isSmallFloat(Type) ? toCode(Type, Value.Real) : Value.Int;
+  };
+  if (unsigned Bits = bitsOf(Type); isPacked(Type)) {
+    std::fill_n(Elements, bytesOf(Type, std::ssize(Values)), 0);
+    for (auto [I, Value] : llvm::enumerate(Values))
+      reinterpret_cast<uint8_t *>(Elements)[I * Bits / 8] |=
+          (CodeOf(Value) & llvm::maxUIntN(Bits)) << (I * Bits % 8);
+    return;
+  }
   withStorageType(Type, [=]<typename T>(T Element) {
     for (size_t I = 0; I < Values.size(); ++I) {
       if constexpr (std::is_floating_point_v<T>)
         Element = static_cast<T>(Values[I].Real);
       else
-        Element = static_cast<T>(isHalf(Type) ? toHalfBits(Type, Values[I].Real)
-                                              : Values[I].Int);
+        Element = static_cast<T>(CodeOf(Values[I]));
       std::memcpy(Elements + (I * sizeof(T)), &Element, sizeof(T));
     }
   });
+}
+
+Number reinterpret(DType From, DType To, Number Value) {
+  std::array<char, sizeof(Number)> Bits{};
+  encode(From, Value, Bits.data());
+  return decode(To, StringRef(Bits.data(), Bits.size()), 0);
 }
 
 } // namespace tensorc

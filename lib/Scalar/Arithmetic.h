@@ -14,9 +14,13 @@ void evaluate(Op Kind, DType Type, ArrayRef<const Number *> Operands,
 /// Op::Cast.
 Number convert(DType From, DType To, Number Value);
 double toDouble(DType Type, Number Value);
+/// Op::Bitcast.
+Number reinterpret(DType From, DType To, Number Value);
+/// The largest finite value.
+double largestOf(DType Type);
 
 /// Converts between numbers and elements in memory, which may be unaligned.
-Number decode(DType Type, const char *Element);
+Number decode(DType Type, StringRef Data, int64_t Index);
 void encode(DType Type, ArrayRef<Number> Values, char *Elements);
 /// Reads the elements of \p Data at \p Offsets, and zero for those outside it.
 void gather(DType Type, StringRef Data, ArrayRef<Number> Offsets,

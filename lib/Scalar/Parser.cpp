@@ -214,6 +214,8 @@ private:
     StringRef Name = Word;
     if (Name == "true" || Name == "false")
       return boolean(Name == "true");
+    if (Name == "draw")
+      return draw();
     if (Name == "index" || Name == "iota") {
       P.expect("(");
       Scalar Result =
@@ -230,7 +232,7 @@ private:
       Scalar Value = parseParenthesized();
       if (!IsBitcast)
         return cast(*Type, Value);
-      if (bitsOf(*Type) != bitsOf(Value->Type) || *Type == DType::Bool ||
+      if (bytesOf(*Type) != bytesOf(Value->Type) || *Type == DType::Bool ||
           Value->Type == DType::Bool)
         return fail(Where, "a bitcast is between numbers of one size");
       return bitcast(*Type, Value);

@@ -117,6 +117,9 @@ private:
     case Op::Variable:
       OS << '#' << Names.Variables[N.Slot];
       return;
+    case Op::Draw:
+      OS << "draw";
+      return;
     case Op::Load:
       printLoad(N);
       return;

@@ -278,7 +278,7 @@ int64_t countSteps(const Scalar &Root, ArrayRef<sym::Symbol> Axes) {
   double Total = 0;
   visit(Root, [&](const Scalar &S) {
     double Steps =
-        S->Kind >= Op::Exp && S->Kind <= Op::Cos ? StepsInAFunction : 1;
+        S->Kind >= Op::Exp && S->Kind <= Op::Atanh ? StepsInAFunction : 1;
     for (const sym::Symbol &Axis : S->Axes)
       Steps *= static_cast<double>(sym::estimate(Axis.extent()));
     Total += Steps * static_cast<double>(sym::estimate(Counts[S.get()]));

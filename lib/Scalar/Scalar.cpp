@@ -52,23 +52,49 @@ ArrayRef<OpInfo> lanewiseOps() {
   constexpr unsigned Bits = Int | OpInfo::Bools;
   constexpr unsigned Any = Real | Bits;
   static constexpr OpInfo Table[] = {
-      {Op::Select, "select", 3, Any}, {Op::Neg, "neg", 1, Numeric},
-      {Op::Abs, "abs", 1, Numeric},   {Op::Not, "not", 1, Bits},
-      {Op::Sqrt, "sqrt", 1, Real},    {Op::Floor, "floor", 1, Real},
-      {Op::Ceil, "ceil", 1, Real},    {Op::Round, "round", 1, Real},
-      {Op::Exp, "exp", 1, Real},      {Op::Log, "log", 1, Real},
-      {Op::Tanh, "tanh", 1, Real},    {Op::Erf, "erf", 1, Real},
-      {Op::Sin, "sin", 1, Real},      {Op::Cos, "cos", 1, Real},
-      {Op::Add, "add", 2, Numeric},   {Op::Sub, "sub", 2, Numeric},
-      {Op::Mul, "mul", 2, Numeric},   {Op::Div, "div", 2, Numeric},
-      {Op::Rem, "rem", 2, Numeric},   {Op::FloorDiv, "floordiv", 2, Int},
-      {Op::Mod, "mod", 2, Int},       {Op::Min, "min", 2, Any},
-      {Op::Max, "max", 2, Any},       {Op::Pow, "pow", 2, Real},
-      {Op::And, "and", 2, Bits},      {Op::Or, "or", 2, Bits},
-      {Op::Xor, "xor", 2, Bits},      {Op::Shl, "shl", 2, Int},
-      {Op::Shr, "shr", 2, Int},       {Op::Eq, "eq", 2, Any},
-      {Op::Ne, "ne", 2, Any},         {Op::Lt, "lt", 2, Numeric},
-      {Op::Le, "le", 2, Numeric},     {Op::Fma, "fma", 3, Real},
+      {Op::Select, "select", 3, Any},
+      {Op::Neg, "neg", 1, Numeric},
+      {Op::Abs, "abs", 1, Numeric},
+      {Op::Not, "not", 1, Bits},
+      {Op::Sqrt, "sqrt", 1, Real},
+      {Op::Floor, "floor", 1, Real},
+      {Op::Ceil, "ceil", 1, Real},
+      {Op::Round, "round", 1, Real},
+      {Op::Exp, "exp", 1, Real},
+      {Op::Log, "log", 1, Real},
+      {Op::Tanh, "tanh", 1, Real},
+      {Op::Erf, "erf", 1, Real},
+      {Op::Sin, "sin", 1, Real},
+      {Op::Cos, "cos", 1, Real},
+      {Op::Tan, "tan", 1, Real},
+      {Op::Asin, "asin", 1, Real},
+      {Op::Acos, "acos", 1, Real},
+      {Op::Atan, "atan", 1, Real},
+      {Op::Sinh, "sinh", 1, Real},
+      {Op::Cosh, "cosh", 1, Real},
+      {Op::Asinh, "asinh", 1, Real},
+      {Op::Acosh, "acosh", 1, Real},
+      {Op::Atanh, "atanh", 1, Real},
+      {Op::Add, "add", 2, Numeric},
+      {Op::Sub, "sub", 2, Numeric},
+      {Op::Mul, "mul", 2, Numeric},
+      {Op::Div, "div", 2, Numeric},
+      {Op::Rem, "rem", 2, Numeric},
+      {Op::FloorDiv, "floordiv", 2, Int},
+      {Op::Mod, "mod", 2, Int},
+      {Op::Min, "min", 2, Any},
+      {Op::Max, "max", 2, Any},
+      {Op::Pow, "pow", 2, Real},
+      {Op::And, "and", 2, Bits},
+      {Op::Or, "or", 2, Bits},
+      {Op::Xor, "xor", 2, Bits},
+      {Op::Shl, "shl", 2, Int},
+      {Op::Shr, "shr", 2, Int},
+      {Op::Eq, "eq", 2, Any},
+      {Op::Ne, "ne", 2, Any},
+      {Op::Lt, "lt", 2, Numeric},
+      {Op::Le, "le", 2, Numeric},
+      {Op::Fma, "fma", 3, Real},
   };
   return Table;
 }
@@ -96,7 +122,8 @@ std::string whyInvalid(Op Kind, ArrayRef<Scalar> Args) {
     if (Arg->Type != Type)
       return text("the operands of '{0}' are {1} and {2}", Info.Name,
                   nameOf(Type), nameOf(Arg->Type));
-  if ((Info.Types & classOf(Type)) == 0 || (isHalf(Type) && Kind != Op::Select))
+  if ((Info.Types & classOf(Type)) == 0 ||
+      (isStorageOnly(Type) && Kind != Op::Select))
     return text("'{0}' does not take {1}", Info.Name, nameOf(Type));
   return "";
 }
@@ -127,6 +154,8 @@ Scalar variable(unsigned Slot, DType Type, unsigned Lanes) {
   return Scalar(
       {.Kind = Op::Variable, .Type = Type, .Lanes = Lanes, .Slot = Slot});
 }
+
+Scalar draw() { return Scalar({.Kind = Op::Draw, .Type = DType::I64}); }
 
 Scalar load(unsigned Slot, DType Type, ArrayRef<sym::Expr> Indices,
             const Scalar &Mask, ArrayRef<Scalar> Lookups, unsigned Lanes) {
@@ -202,7 +231,7 @@ Scalar cast(DType Type, const Scalar &Value) {
   if (Value.is(Op::Cast)) {
     const Scalar &Inner = Value->Args[0];
     // Widening loses nothing, so narrowing again restores the value.
-    if (Inner->Type == Type && isFloat(Type) && isFloat(Value->Type) &&
+    if (Inner->Type == Type && isFloat(Type) && Value->Type >= DType::F32 &&
         bitsOf(Value->Type) > bitsOf(Type))
       return Inner;
   }
@@ -334,6 +363,7 @@ Scalar rebuild(const ScalarNode &N) {
   case Op::Const:
   case Op::Iota:
   case Op::Variable:
+  case Op::Draw:
     return Scalar(N);
   case Op::Index:
     return index(N.Indices[0]);
@@ -362,7 +392,11 @@ Scalar both(const Scalar &A, const Scalar &B) {
 }
 
 Scalar inRange(const sym::Expr &Index, const sym::Expr &Extent) {
-  return both(lessEqual(0, index(Index)), less(index(Index), index(Extent)));
+  return inRange(index(Index), Extent);
+}
+
+Scalar inRange(const Scalar &Index, const sym::Expr &Extent) {
+  return both(lessEqual(0, Index), less(Index, index(Extent)));
 }
 
 static Scalar chooseFrom(const Scalar &Position, ArrayRef<Scalar> Choices,

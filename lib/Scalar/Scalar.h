@@ -16,6 +16,9 @@ enum class Op : uint8_t {
   Index,    ///< Indices[0], as an i64.
   Iota,     ///< The vector 0, 1, 2...
   Variable, ///< The loop IR's variable number Slot.
+  /// How many draws the session has made before, as an i64. Random numbers
+  /// start from it. Only the host program can draw.
+  Draw,
   /// Tensor number Slot at Indices, or zero where the mask, Args[0], is false.
   /// Args[1 + n] is added to Indices[n]. Either may be null. A vector load
   /// reads consecutive elements, unless what is added is itself a vector.
@@ -28,6 +31,7 @@ enum class Op : uint8_t {
   /// Floats become integers by truncating and saturating, with NaN as zero.
   /// Integers wrap. Anything but zero is true.
   Cast,
+  /// A packed type counts as a byte whose high bits are zero, or are dropped.
   Bitcast,
   Select,
 
@@ -45,6 +49,15 @@ enum class Op : uint8_t {
   Erf,
   Sin,
   Cos,
+  Tan,
+  Asin,
+  Acos,
+  Atan,
+  Sinh,
+  Cosh,
+  Asinh,
+  Acosh,
+  Atanh,
   Add,
   Sub,
   Mul,
@@ -148,6 +161,7 @@ Scalar boolean(bool Value);
 Scalar index(const sym::Expr &Value);
 Scalar iota(DType Type, unsigned Lanes);
 Scalar variable(unsigned Slot, DType Type, unsigned Lanes);
+Scalar draw();
 Scalar load(unsigned Slot, DType Type, ArrayRef<sym::Expr> Indices,
             const Scalar &Mask = {}, ArrayRef<Scalar> Lookups = {},
             unsigned Lanes = 1);
@@ -168,8 +182,12 @@ inline Scalar select(const Scalar &If, const Scalar &Then, const Scalar &Else) {
 }
 /// Either may be null, which stands for true.
 Scalar both(const Scalar &A, const Scalar &B);
+inline Scalar either(const Scalar &A, const Scalar &B) {
+  return apply(Op::Or, {A, B});
+}
 /// 0 <= Index < Extent
 Scalar inRange(const sym::Expr &Index, const sym::Expr &Extent);
+Scalar inRange(const Scalar &Index, const sym::Expr &Extent);
 /// The element of \p Choices that \p Position selects.
 Scalar choose(const sym::Expr &Position, ArrayRef<Scalar> Choices);
 
@@ -196,5 +214,10 @@ TC_SCALAR_OPERATOR(lessEqual, Le)
 #undef TC_SCALAR_OPERATOR
 
 inline Scalar operator-(const Scalar &A) { return apply(Op::Neg, A); }
+inline Scalar negate(const Scalar &A) { return apply(Op::Not, A); }
+template <typename L, typename H>
+Scalar clamp(const Scalar &X, const L &Low, const H &High) {
+  return minimum(maximum(X, Low), High);
+}
 
 } // namespace tensorc

@@ -49,7 +49,8 @@ unsigned KernelBuilder::prepare(StringRef Name, ArrayRef<sym::Symbol> Axes,
   unsigned Slot = Call.Buffers.emplace_back(M.Main.addBuffer(Prepared));
   if (M.Main.dependsOnData(Prepared.Type))
     Preparations.push_back({.Kind = StmtKind::Allocate, .Buffers = {Slot}});
-  Preparations.push_back(addKernel(M, Name, HostAxes, HostValue, Slot));
+  Preparations.push_back(addKernel(M, Name, HostAxes, HostValue,
+                                   M.Main.at(Slot, sym::offsetOf(HostAxes))));
   Preparations.back().Loc = Call.Loc;
   return Kernel.addBuffer({Name.str(), Role::In, Type});
 }

@@ -7,9 +7,7 @@ namespace tensorc::loop {
 Scalar Nest::target() const {
   if (Store)
     return Store;
-  return load(
-      Result, Value->Type,
-      sym::flatten(Shape(Axes.begin(), Axes.end()), sym::extentsOf(Axes)));
+  return load(Result, Value->Type, Start + sym::offsetOf(Axes));
 }
 
 std::optional<Nest> Nest::match(const Function &Kernel) {
@@ -23,7 +21,11 @@ std::optional<Nest> Nest::match(const Function &Kernel) {
     return std::nullopt;
   const Stmt &Store = Body->front();
   Nest N{Axes, Store.Target->Slot, Store.Value};
-  bool IsPlain = equivalent(N.target(), Store.Target);
+  if (!Store.Target.is(Op::Load))
+    return std::nullopt;
+  N.Start = Store.Target->Indices[0] - sym::offsetOf(Axes);
+  bool IsPlain = equivalent(N.target(), Store.Target) &&
+                 axesUsedBy(index(N.Start), Axes).empty();
   visit(N.Value, [&](const Scalar &S) {
     IsPlain = IsPlain && S->Lanes == 1 && !S.is(Op::Variable) &&
               !(S.is(Op::Load) && S->Slot == N.Result);

@@ -12,6 +12,8 @@ struct Nest {
   Scalar Value;
   /// Set once the axes no longer cover Result exactly, or in its order.
   Scalar Store{};
+  /// Where in Result the elements start.
+  sym::Expr Start{};
 
   /// Nothing unless \p Kernel is one such nest.
   static std::optional<Nest> match(const Function &Kernel);

@@ -37,14 +37,15 @@ Scalar Point::widenIndex(const sym::Expr &Index) const {
     for (const sym::AtomRef &A : T.Factors) {
       constexpr Op Kinds[] = {Op::Iota, Op::FloorDiv, Op::Mod, Op::Min,
                               Op::Max};
-      Op Kind = Kinds[static_cast<int>(A->Kind)];
       if (!sym::Expr(A).uses(Lane))
         Product = Product * index(sym::Expr(A));
-      else if (Kind == Op::Iota)
+      else if (A->Kind == sym::AtomKind::Symbol)
         Product = Product * iota(DType::I64, Lanes);
+      else if (A->Kind == sym::AtomKind::Broadcast)
+        Product = Product * widenIndex(sym::spellOutBroadcast(*A));
       else
-        Product =
-            Product * apply(Kind, {widenIndex(A->Left), widenIndex(A->Right)});
+        Product = Product * apply(Kinds[static_cast<int>(A->Kind)],
+                                  {widenIndex(A->Left), widenIndex(A->Right)});
     }
     Sum = Sum + Product;
   }

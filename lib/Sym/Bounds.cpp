@@ -53,6 +53,9 @@ Interval rangeOf(AtomKind Kind, const Expr &Left, const Expr &Right) {
     return {std::min(A.Low, B.Low), std::min(A.High, B.High)};
   if (Kind == AtomKind::Max)
     return {std::max(A.Low, B.Low), std::max(A.High, B.High)};
+  if (Kind == AtomKind::Broadcast)
+    return {std::min(A.Low, B.Low) > 0 ? std::max(A.Low, B.Low) : 0,
+            std::max<int64_t>({A.High, B.High, 0})};
   B = {std::max<int64_t>(B.Low, 1), std::max<int64_t>(B.High, 1)};
   if (Kind == AtomKind::Mod)
     return {0, B.High == Highest ? Highest : B.High - 1};
@@ -122,6 +125,8 @@ private:
       if (Upper == (A.Kind == AtomKind::Min))
         return With(A.Left) || With(A.Right);
       return With(A.Left) && With(A.Right);
+    case AtomKind::Broadcast:
+      return Upper ? With(A.Left) && With(A.Right) : With(A.Range.Low);
     case AtomKind::Div:
       break;
     }
@@ -143,5 +148,30 @@ private:
 } // namespace
 
 bool provablyNonNegative(const Expr &E) { return Prover().prove(E); }
+
+// Sizes that follow from one symbol are tried at its small values. For the
+// large ones it is enough to prove that A has passed 1.
+bool mayBeOneAlone(const Expr &A, const Expr &B) {
+  constexpr int64_t Large = 130;
+  Interval Range = rangeOf(A);
+  if (A == B || Range.Low > 1 || Range.High < 1 ||
+      exactDiv(A, A.terms().empty() ? 1 : A.terms()[0].Coefficient)
+              .value_or(A) != A)
+    return false;
+  Symbol Only;
+  bool HasSeveral = false;
+  A.forEachSymbol([&](const Symbol &S) {
+    HasSeveral |= Only && S != Only;
+    Only = S;
+  });
+  auto At = [&](const Expr &E, const Expr &Value) {
+    return substitute(E, {{Only.key(), Value}});
+  };
+  if (!Only || HasSeveral || !provablyLess(1, At(A, Only + Large)))
+    return true;
+  return llvm::any_of(llvm::seq(Large), [&](int64_t Value) {
+    return At(A, Value) == 1 && At(B, Value) != 1;
+  });
+}
 
 } // namespace tensorc::sym

@@ -77,7 +77,7 @@ private:
   std::shared_ptr<const std::vector<Term>> Terms;
 };
 
-enum class AtomKind : uint8_t { Symbol, Div, Mod, Min, Max };
+enum class AtomKind : uint8_t { Symbol, Div, Mod, Min, Max, Broadcast };
 
 struct Atom {
   AtomKind Kind = AtomKind::Symbol;
@@ -115,6 +115,11 @@ Expr ceilDiv(const Expr &A, const Expr &B);
 Expr alignTo(const Expr &A, int64_t Multiple);
 Expr min(const Expr &A, const Expr &B);
 Expr max(const Expr &A, const Expr &B);
+/// The size that NumPy stretches two sizes to: zero if either is, else the
+/// larger.
+Expr broadcast(const Expr &A, const Expr &B);
+/// A broadcast atom in terms of the others, for evaluating it.
+Expr spellOutBroadcast(const Atom &A);
 Expr product(ArrayRef<Expr> Factors);
 /// A / B if that leaves no remainder whatever the symbols are.
 std::optional<Expr> exactDiv(const Expr &A, const Expr &B);
@@ -140,6 +145,9 @@ inline bool provablyLess(const Expr &A, const Expr &B) {
   return provablyNonNegative(B - A - 1);
 }
 
+/// False if \p A is certainly never 1 while \p B is something else.
+bool mayBeOneAlone(const Expr &A, const Expr &B);
+
 /// The value with \p Unknown for every symbol, for cost models.
 int64_t estimate(const Expr &E, int64_t Unknown = 64);
 
@@ -148,5 +156,10 @@ Expr flatten(ArrayRef<Expr> Indices, ArrayRef<Expr> Extents);
 std::vector<Expr> unflatten(const Expr &Offset, ArrayRef<Expr> Extents);
 
 std::vector<Expr> extentsOf(ArrayRef<Symbol> Axes);
+/// How many points \p Axes span, and the row-major offset of the one they name.
+inline Expr countOf(ArrayRef<Symbol> Axes) { return product(extentsOf(Axes)); }
+inline Expr offsetOf(ArrayRef<Symbol> Axes) {
+  return flatten(std::vector<Expr>(Axes.begin(), Axes.end()), extentsOf(Axes));
+}
 
 } // namespace tensorc::sym

@@ -183,6 +183,35 @@ static Expr extremum(AtomKind Kind, const Expr &A, const Expr &B) {
 Expr min(const Expr &A, const Expr &B) { return extremum(AtomKind::Min, A, B); }
 Expr max(const Expr &A, const Expr &B) { return extremum(AtomKind::Max, A, B); }
 
+static void collectStretched(const Expr &E, std::vector<Expr> &Sizes) {
+  if (AtomRef A = E.asAtom(); A && A->Kind == AtomKind::Broadcast) {
+    collectStretched(A->Left, Sizes);
+    collectStretched(A->Right, Sizes);
+  } else if (E != 1 && !llvm::is_contained(Sizes, E)) {
+    Sizes.push_back(E);
+  }
+}
+
+// Each size appears once and in order, so grouping and repetition vanish.
+Expr broadcast(const Expr &A, const Expr &B) {
+  std::vector<Expr> Sizes;
+  collectStretched(A, Sizes);
+  collectStretched(B, Sizes);
+  if (Sizes.empty() || llvm::is_contained(Sizes, 0))
+    return Sizes.empty() ? 1 : 0;
+  llvm::sort(Sizes,
+             [](const Expr &X, const Expr &Y) { return compare(X, Y) < 0; });
+  Expr Result = Sizes[0];
+  for (const Expr &Size : llvm::drop_begin(Sizes))
+    Result = Size.isConstant() ? max(Result, Size)
+                               : makeAtom(AtomKind::Broadcast, Result, Size);
+  return Result;
+}
+
+Expr spellOutBroadcast(const Atom &A) {
+  return max(A.Left, A.Right) * min(min(A.Left, A.Right), 1);
+}
+
 /// Rebuilds \p E with the value that \p Replace gives for each outermost atom.
 static Expr
 mapAtoms(const Expr &E,
@@ -238,6 +267,8 @@ Expr recombine(const Expr &E) {
 static Expr rebuildAtom(AtomKind Kind, const Expr &Left, const Expr &Right) {
   if (Kind == AtomKind::Div)
     return floorDiv(Left, Right);
+  if (Kind == AtomKind::Broadcast)
+    return broadcast(Left, Right);
   return Kind == AtomKind::Mod ? mod(Left, Right) : extremum(Kind, Left, Right);
 }
 

@@ -24,6 +24,16 @@ std::string Printer::str(const Atom &A) {
   if (A.Kind == AtomKind::Div || A.Kind == AtomKind::Mod)
     return text("{0}({1}, {2})", A.Kind == AtomKind::Div ? "div" : "mod", Left,
                 Right);
+  if (A.Kind == AtomKind::Broadcast) {
+    std::vector<std::string> Sizes{Right};
+    const Atom *Rest = &A;
+    for (AtomRef Inner; (Inner = Rest->Left.asAtom()) && Inner->Kind == A.Kind;
+         Rest = Inner.get())
+      Sizes.push_back(str(Inner->Right));
+    Sizes.push_back(str(Rest->Left));
+    llvm::sort(Sizes);
+    return "broadcast(" + llvm::join(Sizes, ", ") + ")";
+  }
   return text("{0}({1}, {2})", A.Kind == AtomKind::Min ? "min" : "max",
               std::max(Left, Right), std::min(Left, Right));
 }
@@ -122,12 +132,16 @@ Expr Scope::parseFunction(Parser &P) {
   Expr Left = parse(P);
   P.expect(",");
   Expr Right = parse(P);
+  while (Name == "broadcast" && P.accept(","))
+    Right = broadcast(Right, parse(P));
   P.expect(")");
+  if (Name == "broadcast")
+    return broadcast(Left, Right);
   if (Name == "min" || Name == "max")
     return Name == "min" ? min(Left, Right) : max(Left, Right);
   if (Name != "div" && Name != "mod")
     P.fail(Where, "unknown integer function '" + Name + "'",
-           "the functions are div, mod, min and max");
+           "the functions are div, mod, min, max and broadcast");
   else if (Right.isConstant() && Right.offset() < 1)
     P.fail(Where, "the divisor must be positive");
   return Name == "div" ? floorDiv(Left, Right) : mod(Left, Right);

@@ -3,21 +3,27 @@
 #include "Scalar/Arithmetic.h"
 #include "Scalar/Rewrite.h"
 #include "Tensor/Interpreter.h"
+#include "Tensor/TensorType.h"
 
 namespace tensorc {
 
 ConstantRef Constant::fromBytes(DType Type, Bytes Data) {
+  int64_t Count = std::ssize(Data.Data) * 8 / bitsOf(Type);
+  return fromBytes(Type, std::move(Data), Count);
+}
+
+ConstantRef Constant::fromBytes(DType Type, Bytes Data, int64_t Count) {
   auto New = std::make_shared<Constant>();
   New->Type = Type;
-  New->Count = static_cast<int64_t>(Data.Data.size()) / bytesOf(Type);
+  New->Count = Count;
   New->Data = std::move(Data);
   return New;
 }
 
 ConstantRef Constant::fromNumbers(DType Type, ArrayRef<Number> Values) {
-  std::string Encoded(Values.size() * bytesOf(Type), '\0');
+  std::string Encoded(bytesOf(Type, std::ssize(Values)), '\0');
   encode(Type, Values, Encoded.data());
-  return fromBytes(Type, Bytes::own(std::move(Encoded)));
+  return fromBytes(Type, Bytes::own(std::move(Encoded)), std::ssize(Values));
 }
 
 /// Returns the message of the first failed check, if any.
@@ -34,6 +40,7 @@ Expected<ConstantRef> Constant::fromRecipe(Recipe How) {
   auto New = std::make_shared<Constant>();
   New->Type = How.Body->Type;
   New->Count = sym::product(sym::extentsOf(How.Axes)).offset();
+  packIntoBytes(How.Axes, How.Body);
   for (const ConstantRef &Operand : How.Operands)
     New->Depth = std::max(New->Depth, Operand->Depth + 1);
   if (New->Count > EagerCount && New->Depth <= MaxDepth &&
@@ -45,11 +52,11 @@ Expected<ConstantRef> Constant::fromRecipe(Recipe How) {
   std::string Failure = run(How, [&](StringRef Piece) { Result += Piece; });
   if (!Failure.empty())
     return error(Failure);
-  return fromBytes(New->Type, Bytes::own(std::move(Result)));
+  return fromBytes(New->Type, Bytes::own(std::move(Result)), New->Count);
 }
 
 Number Constant::at(int64_t Index) const {
-  return decode(Type, Data.Data.data() + (Index * bytesOf(Type)));
+  return decode(Type, Data.Data, Index);
 }
 
 void Constant::stream(function_ref<void(StringRef)> Sink) const {

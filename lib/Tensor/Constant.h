@@ -22,13 +22,15 @@ struct Recipe {
 class Constant {
 public:
   static ConstantRef fromBytes(DType Type, Bytes Data);
+  /// For a packed type, whose last byte may not be full.
+  static ConstantRef fromBytes(DType Type, Bytes Data, int64_t Count);
   static ConstantRef fromNumbers(DType Type, ArrayRef<Number> Values);
   /// Fails if the recipe checks an index that is out of range.
   static Expected<ConstantRef> fromRecipe(Recipe How);
 
   [[nodiscard]] DType type() const { return Type; }
   [[nodiscard]] int64_t count() const { return Count; }
-  [[nodiscard]] int64_t bytes() const { return Count * bytesOf(Type); }
+  [[nodiscard]] int64_t bytes() const { return bytesOf(Type, Count); }
   [[nodiscard]] bool isLazy() const { return How.has_value(); }
 
   /// Only for a constant that is not lazy.

@@ -53,14 +53,14 @@ static Expected<ConstantRef> parseFileReference(Parser &P, SourceFile &Source,
   std::string Checksum = P.accept(",") ? P.string() : "";
   TC_CHECK(P.takeError());
   TC_TRY(Bytes File, Source.companion(Name));
-  size_t Size = Count * bytesOf(Type);
+  size_t Size = bytesOf(Type, Count);
   StringRef Data = File.Data.substr(Offset, Size);
   if (Data.size() != Size)
     return error(text("'{0}' has {1} bytes, too few for {2} at offset {3}",
                       Name, File.Data.size(), Size, Offset));
   if (!Checksum.empty())
     TC_CHECK(verifyChecksum(Data, Checksum, Name));
-  return Constant::fromBytes(Type, File.share(Data));
+  return Constant::fromBytes(Type, File.share(Data), Count);
 }
 
 ConstantRef parseConstantData(Parser &P, SourceFile &Source, DType Type,
@@ -88,7 +88,10 @@ ConstantRef parseConstantData(Parser &P, SourceFile &Source, DType Type,
         Result = llvm::cantFail(
             Constant::fromRecipe({{sym::Symbol("i", Count)}, Value, {}}));
     } else if (llvm::tryGetFromHex(P.string(), Decoded)) {
-      Result = Constant::fromBytes(Type, Bytes::own(std::move(Decoded)));
+      bool Fits = std::ssize(Decoded) == bytesOf(Type, Count);
+      Bytes Data = Bytes::own(std::move(Decoded));
+      Result = Fits ? Constant::fromBytes(Type, Data, Count)
+                    : Constant::fromBytes(Type, Data);
     } else {
       P.fail(Where, "this is not a string of hexadecimal digits");
     }

@@ -110,6 +110,10 @@ private:
     Column Left;
     Column Right;
     Column Steps;
+    if (A.Kind == sym::AtomKind::Broadcast) {
+      evaluateIndex(sym::spellOutBroadcast(A), Steps, Left);
+      return Left;
+    }
     evaluateIndex(A.Left, Steps, Left);
     Steps.clear();
     evaluateIndex(A.Right, Steps, Right);
@@ -211,11 +215,8 @@ private:
         Result = convert(N.Args[0]->Type, N.Type, Value);
       break;
     case Op::Bitcast:
-      for (auto [Result, Value] : llvm::zip(Out, valueOf(N.Args[0]))) {
-        std::array<char, sizeof(Number)> Bits{};
-        encode(N.Args[0]->Type, Value, Bits.data());
-        Result = decode(N.Type, Bits.data());
-      }
+      for (auto [Result, Value] : llvm::zip(Out, valueOf(N.Args[0])))
+        Result = reinterpret(N.Args[0]->Type, N.Type, Value);
       break;
     default: {
       SmallVector<const Number *, 3> Operands;

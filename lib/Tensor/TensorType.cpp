@@ -1,5 +1,6 @@
 #include "Tensor/TensorType.h"
 
+#include "Scalar/Rewrite.h"
 #include "Scalar/Text.h"
 
 namespace tensorc {
@@ -28,7 +29,33 @@ Scalar TensorType::flatten(const ScalarNode &Load, unsigned Slot) const {
     Step[Axis] = 1;
     Lookup = Lookup + Load.lookup(Axis) * index(offsetOf(Step));
   }
-  return load(Slot, Element, offsetOf(Load.Indices), Load.mask(), Lookup);
+  if (!isPacked(Element))
+    return load(Slot, Element, offsetOf(Load.Indices), Load.mask(), Lookup);
+  Scalar Offset = index(offsetOf(Load.Indices)) + Lookup;
+  Scalar PerByte = index(8 / bitsOf(Element));
+  Scalar Byte = load(Slot, DType::U8, sym::Expr(), Load.mask(),
+                     apply(Op::FloorDiv, {Offset, PerByte}));
+  Scalar Shift = apply(Op::Mod, {Offset, PerByte}) * bitsOf(Element);
+  return bitcast(Element, apply(Op::Shr, {Byte, cast(DType::U8, Shift)}));
+}
+
+void packIntoBytes(std::vector<sym::Symbol> &Axes, Scalar &Element) {
+  if (!isPacked(Element->Type))
+    return;
+  unsigned Bits = bitsOf(Element->Type);
+  sym::Expr Count = sym::countOf(Axes);
+  sym::Symbol Byte("byte", sym::ceilDiv(Count * Bits, 8));
+  Scalar Packed;
+  for (unsigned Shift = 0; Shift < 8; Shift += Bits) {
+    sym::Expr Offset = Byte * (8 / Bits) + Shift / Bits;
+    Scalar One = instantiate(Element, Axes,
+                             sym::unflatten(Offset, sym::extentsOf(Axes)));
+    One = guard(bitcast(DType::U8, One), less(index(Offset), index(Count)));
+    One = apply(Op::Shl, {One, constant(DType::U8, Shift)});
+    Packed = Packed ? apply(Op::Or, {Packed, One}) : One;
+  }
+  Axes = {Byte};
+  Element = Packed;
 }
 
 std::string TensorType::whyInvalid() const {

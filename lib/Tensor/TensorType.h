@@ -24,7 +24,14 @@ struct TensorType {
 
   [[nodiscard]] size_t rank() const { return Dims.size(); }
   [[nodiscard]] sym::Expr count() const { return sym::product(Dims); }
-  [[nodiscard]] sym::Expr bytes() const { return count() * bytesOf(Element); }
+  [[nodiscard]] sym::Expr bytes() const {
+    return sym::ceilDiv(count() * bitsOf(Element), 8);
+  }
+  /// The flat buffer that holds it. A packed type's is of bytes.
+  [[nodiscard]] TensorType buffer() const {
+    return isPacked(Element) ? TensorType{DType::U8, {bytes()}}
+                             : TensorType{Element, {count()}};
+  }
   [[nodiscard]] bool isStatic() const;
   [[nodiscard]] TensorType rowMajor() const { return {Element, Dims}; }
   /// Sets Order, or clears it if \p Axes lay the elements out row-major.
@@ -40,7 +47,7 @@ struct TensorType {
   }
   /// Where the element at \p Indices lies, in elements.
   [[nodiscard]] sym::Expr offsetOf(ArrayRef<sym::Expr> Indices) const;
-  /// \p Load as a load with one index, from the tensor's memory.
+  /// \p Load as a load with one index, from the tensor's buffer.
   [[nodiscard]] Scalar flatten(const ScalarNode &Load, unsigned Slot) const;
 
   /// Why no tensor can have this type, or nothing.
@@ -54,6 +61,10 @@ struct TensorType {
   static TensorType parse(Parser &P, sym::Scope &Symbols);
   void parsePlacement(Parser &P);
 };
+
+/// If \p Element, given for each point of \p Axes, has a packed type, makes
+/// the two give whole bytes instead.
+void packIntoBytes(std::vector<sym::Symbol> &Axes, Scalar &Element);
 
 /// An input or output of a compiled model.
 struct Port {

@@ -10,8 +10,7 @@ namespace fs = llvm::sys::fs;
 namespace tensorc {
 
 Number Array::at(int64_t Index) const {
-  return decode(Type.Element,
-                Data.Data.data() + (Index * bytesOf(Type.Element)));
+  return decode(Type.Element, Data.Data, Index);
 }
 
 static Expected<std::vector<Array>> decodeFile(StringRef Path) {

@@ -38,8 +38,8 @@ Error mergeCommon(Graph &G) {
   llvm::StringMap<SmallVector<std::pair<const Region *, Node *>, 1>> Seen;
   Rewriter R(G);
   return R.run([&](Node &N, Builder &) -> Rewriter::Outcome {
-    if (!N.Defines.empty() || N.Kind == NodeKind::If ||
-        N.Kind == NodeKind::Loop)
+    if (!N.Defines.empty() || N.Kind == NodeKind::Update ||
+        N.Kind == NodeKind::If || N.Kind == NodeKind::Loop)
       return keep();
     auto &Candidates = Seen[keyOf(N, Symbols)];
     for (auto [Home, Earlier] : Candidates)

@@ -41,7 +41,8 @@ Error foldBatchNorm(Graph &G) {
   TC_CHECK(R.run([&](Node &N, Builder &B) -> Rewriter::Outcome {
     Node *Conv =
         N.is("BatchNormalization") ? R.soleUseOf(N.Inputs[0], "Conv") : nullptr;
-    if (!Conv)
+    if (auto Mode = N.Attrs.find("training_mode");
+        !Conv || (Mode != N.Attrs.end() && Mode->second != Attribute(0)))
       return keep();
     // Scaled weights may not fit a half-precision type.
     DType Type = arithmeticType(N.Inputs[0]->element());

@@ -11,10 +11,12 @@ static bool isWorthFolding(const Node &N, bool ForSize) {
   constexpr int64_t MaxSteps = int64_t{1} << 33;
   const TensorType &Type = N.Outputs[0]->Type;
   int64_t InputBytes = 0;
+  int64_t LargestInput = 0;
   for (const Value &Input : N.Inputs) {
     if (!Input->Data)
       return false;
     InputBytes += Input->Data->bytes();
+    LargestInput = std::max(LargestInput, Input->Data->count());
   }
   if (!Type.isStatic() ||
       !llvm::all_of(freeSymbols(N.Body), [&](const sym::Symbol &S) {
@@ -22,9 +24,10 @@ static bool isWorthFolding(const Node &N, bool ForSize) {
       }))
     return false;
   // A broadcast is cheaper to index than to store. Widening is folded, so that
-  // half-precision weights are not converted on every call.
-  int64_t Growth = ForSize ? 1 : 4;
-  return Type.bytes().offset() <= std::max(AlwaysSmall, InputBytes * Growth) &&
+  // narrow weights are not converted on every call.
+  int64_t Allowed =
+      ForSize ? InputBytes : std::max(InputBytes, LargestInput) * 4;
+  return Type.bytes().offset() <= std::max(AlwaysSmall, Allowed) &&
          countSteps(N.Body, N.Axes) <= MaxSteps;
 }
 

@@ -113,8 +113,8 @@ recognize(Graph &G,
 
 /// How many trailing axes a ReduceMean averages and keeps, or zero.
 static int64_t trailingAxes(const Node *Mean) {
-  if (!Mean || Mean->Inputs.size() != 2 || !Mean->Inputs[1]->Elements ||
-      integerAttribute(*Mean, "keepdims", 1) == 0)
+  if (!Mean || Mean->Inputs.size() != 2 || !Mean->Inputs[1]->Data ||
+      !Mean->Inputs[1]->Elements || integerAttribute(*Mean, "keepdims", 1) == 0)
     return 0;
   auto Rank = static_cast<int64_t>(Mean->Inputs[0]->rank());
   const std::vector<Scalar> &Axes = *Mean->Inputs[1]->Elements;

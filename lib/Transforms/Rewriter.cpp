@@ -26,8 +26,11 @@ void Rewriter::updateInputs(Node &N) const {
   if (N.Body)
     N.setBody(N.Body, Inputs);
   if (N.Kind == NodeKind::Operator)
-    for (const auto &Inner : N.Regions[0].Nodes)
-      updateInputs(*Inner);
+    walkRegions(N.Regions[0], [&](Region &Inner) {
+      for (const auto &Part : Inner.Nodes)
+        updateInputs(*Part);
+      update(Inner.Results);
+    });
 }
 
 Error Rewriter::rewriteRegion(Region &R, Rule Apply) {

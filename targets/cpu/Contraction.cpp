@@ -12,19 +12,14 @@
 
 namespace tensorc::cpu {
 using namespace loop;
+using sym::countOf;
 using sym::Expr;
+using sym::offsetOf;
 using sym::Symbol;
 
 namespace {
 
 constexpr int64_t CacheLine = 64;
-
-Expr countOf(ArrayRef<Symbol> Axes) {
-  return sym::product(sym::extentsOf(Axes));
-}
-Expr offsetOf(ArrayRef<Symbol> Axes) {
-  return sym::flatten(Shape(Axes.begin(), Axes.end()), sym::extentsOf(Axes));
-}
 
 struct Contraction {
   static std::optional<Contraction> match(Nest N);
@@ -224,7 +219,9 @@ private:
 
   /// The streamed factor before it is widened for arithmetic.
   [[nodiscard]] const Scalar &stored() const {
-    return C.Streamed.is(Op::Cast) && isHalf(C.Streamed->Args[0]->Type)
+    return C.Streamed.is(Op::Cast) &&
+                   isStorageOnly(C.Streamed->Args[0]->Type) &&
+                   !isPacked(C.Streamed->Args[0]->Type)
                ? C.Streamed->Args[0]
                : C.Streamed;
   }

@@ -1,4 +1,4 @@
-// Operators that pick, join or pad elements.
+// Operators that cut, join or pad tensors.
 #include "Ops/Definition.h"
 
 #include <numeric>
@@ -18,8 +18,7 @@ static Scalar pickPart(const Expr &At, ArrayRef<Scalar> Parts,
 
 static Error concat(Definition &D) {
   TC_CHECK(D.requireAlike(D.inputs(), AnyType));
-  if (!D.has("axis"))
-    return D.fail("the attribute 'axis' is required");
+  D.need("axis");
   Shape Dims = D.input(0)->shape();
   TC_TRY(size_t Axis, D.axis(D.integer("axis", 0), Dims.size()));
   Shape Starts;
@@ -80,20 +79,13 @@ static Error split(Definition &D) {
   return Error::success();
 }
 
-/// The axes that an optional input lists, or the first \p Count.
-static Expected<std::vector<size_t>> readAxes(Definition &D, const Value &List,
-                                              size_t Count) {
-  std::vector<int64_t> Written(Count);
-  std::iota(Written.begin(), Written.end(), 0);
-  if (List) {
-    TC_TRY(Written, D.constants(List, "axes"));
-  }
-  size_t Rank = D.input(0)->rank();
-  TC_CHECK(D.axisSet(Written, Rank).takeError());
-  std::vector<size_t> Axes;
-  for (int64_t Axis : Written)
-    Axes.push_back(llvm::cantFail(D.axis(Axis, Rank)));
-  return Axes;
+/// The item of \p Items that belongs to \p Axis, if \p Axes lists it.
+static Scalar itemFor(size_t Axis, ArrayRef<Scalar> Axes,
+                      ArrayRef<Scalar> Items, int64_t Default) {
+  Scalar Item = index(Default);
+  for (auto [Listed, Own] : llvm::zip(Axes, Items))
+    Item = select(equal(Listed, static_cast<double>(Axis)), Own, Item);
+  return Item;
 }
 
 /// A slice's bound, counted from the front. It may lie outside the axis.
@@ -110,96 +102,48 @@ static Scalar fromFront(const Scalar &Bound, const Expr &Dim) {
 }
 
 static Error slice(Definition &D) {
+  constexpr auto Far = static_cast<double>(TensorType::MaxElements);
   Value X = D.input(0);
   TC_TRY(auto Starts, D.elements(D.input(1), "starts"));
   TC_TRY(auto Ends, D.elements(D.input(2), "ends"));
-  TC_TRY(auto Axes, readAxes(D, D.input(3), Starts.size()));
-  std::vector<int64_t> Steps(Starts.size(), 1);
+  TC_TRY(auto Axes, D.axes(D.input(3), X->rank(), Starts.size()));
+  std::vector<Scalar> Steps(Starts.size(), index(1));
   if (D.input(4)) {
-    TC_TRY(Steps, D.constants(D.input(4), "steps"));
+    TC_TRY(Steps, D.elements(D.input(4), "steps"));
   }
   if (!llvm::all_equal({Starts.size(), Ends.size(), Axes.size(), Steps.size()}))
     return D.fail("starts, ends, axes and steps must have one length");
   Shape Dims = X->shape();
   Shape First(X->rank());
   Shape Stride(X->rank(), 1);
-  for (auto [Axis, Start, End, Step] : llvm::zip(Axes, Starts, Ends, Steps)) {
-    if (Step == 0)
-      return D.fail("a step is zero");
-    Step = std::clamp(Step, -TensorType::MaxElements, TensorType::MaxElements);
+  for (auto [Axis, IsListed] : llvm::enumerate(markAxes(Axes, X->rank()))) {
+    if (IsListed.isConstant(0))
+      continue;
+    Scalar Step = clamp(itemFor(Axis, Axes, Steps, 1), -Far, Far);
+    TC_CHECK(D.require(notEqual(Step, 0), "a step is zero"));
+    Scalar Forward = less(0, Step);
     Expr Dim = Dims[Axis];
     // Each bound is clamped on one side, which keeps symbolic sizes short. Past
     // the other side the slice is empty anyway.
-    Scalar From = maximum(fromFront(Start, Dim), 0);
-    Scalar To = fromFront(End, Dim);
-    if (Step < 0)
-      From = minimum(From, index(Dim - 1));
+    Scalar From = maximum(fromFront(itemFor(Axis, Axes, Starts, 0), Dim), 0);
+    Scalar To = fromFront(itemFor(Axis, Axes, Ends, INT64_MAX), Dim);
+    From = select(Forward, From, minimum(From, index(Dim - 1)));
     Scalar Span = maximum(
-        Step > 0 ? minimum(To, index(Dim)) - From : From - maximum(To, -1), 0);
-    Scalar Length = index(std::abs(Step));
+        select(Forward, minimum(To, index(Dim)) - From, From - maximum(To, -1)),
+        0);
+    Scalar Length = maximum(Step, -Step);
     TC_TRY(Dims[Axis],
            D.size(apply(Op::FloorDiv, {Span + Length - 1, Length})));
     TC_TRY(First[Axis], D.size(maximum(From, 0)));
-    Stride[Axis] = Step;
+    TC_TRY(Expr Ahead, D.size(maximum(Step, 0)));
+    TC_TRY(Expr Back, D.size(maximum(-Step, 0)));
+    Stride[Axis] = Ahead - Back;
   }
   return D.yield(X->element(), Dims, [&](Indices I) {
     Shape At;
     for (auto [Index, Start, Step] : llvm::zip(I, First, Stride))
       At.push_back(Start + Index * Step);
     return D.raw(X, At);
-  });
-}
-
-/// Loads the first input at \p At, but on \p Axis at the index that the second
-/// input holds at \p Where.
-static Scalar lookUp(Definition &D, Indices At, size_t Axis, Indices Where) {
-  Value X = D.input(0);
-  Scalar Dim = index(X->shape()[Axis]);
-  Scalar Index = cast(DType::I64, D.raw(D.input(1), Where));
-  std::vector<Scalar> Lookups(X->rank());
-  Lookups[Axis] = checked(
-      select(less(Index, 0), Index + Dim, Index), Dim,
-      D.Loc.describe(text("an index is out of range for axis {0}, of size {1}",
-                          Axis, sym::toString(X->shape()[Axis]))));
-  return D.raw(X, At, {}, Lookups);
-}
-
-static Expected<size_t> lookupAxis(Definition &D) {
-  if (!isInteger(D.input(1)->element()))
-    return D.fail("the indices must be integers");
-  TC_TRY(size_t Axis, D.axis(D.integer("axis", 0), D.input(0)->rank()));
-  // An index that is out of range is read as zero, so that element must exist.
-  TC_CHECK(D.require(apply(Op::Or, {less(0, index(D.input(0)->shape()[Axis])),
-                                    equal(index(D.input(1)->Type.count()), 0)}),
-                     text("cannot index axis {0}, which is empty", Axis)));
-  return Axis;
-}
-
-static Error gather(Definition &D) {
-  Value X = D.input(0);
-  Value Index = D.input(1);
-  TC_TRY(size_t Axis, lookupAxis(D));
-  return D.yield(
-      X->element(), spliced(X->shape(), Axis, Axis + 1, Index->shape()),
-      [&](Indices I) {
-        return lookUp(D, spliced(I, Axis, Axis + Index->rank(), Expr()), Axis,
-                      I.slice(Axis, Index->rank()));
-      });
-}
-
-static Error gatherElements(Definition &D) {
-  Value X = D.input(0);
-  Value Index = D.input(1);
-  TC_TRY(size_t Axis, lookupAxis(D));
-  if (X->rank() != Index->rank())
-    return D.fail("the data and the indices must have one rank");
-  for (size_t Other = 0; Other < X->rank(); ++Other)
-    if (Other != Axis)
-      TC_CHECK(D.require(
-          lessEqual(index(Index->shape()[Other]), index(X->shape()[Other])),
-          text("the indices are larger than the data on axis {0}", Other)));
-  return D.yield(X->element(), Index->shape(), [&](Indices I) {
-    return lookUp(D, replaced(I, Axis, 0), Axis, I);
   });
 }
 
@@ -217,12 +161,10 @@ static Expr paddedIndex(StringRef Mode, const Expr &At, const Expr &Dim) {
 
 static Error pad(Definition &D) {
   Value X = D.input(0);
-  std::string Mode = D.string("mode", "constant");
-  if (!llvm::is_contained({"constant", "edge", "reflect", "wrap"}, Mode))
-    return D.fail("unknown mode '" + Mode + "'");
+  StringRef Mode = D.choice("mode", {"constant", "edge", "reflect", "wrap"});
   TC_CHECK(D.requireAlike({X, D.input(2)}, AnyType));
   TC_TRY(auto Pads, D.elements(D.input(1), "pads"));
-  TC_TRY(auto Axes, readAxes(D, D.input(3), X->rank()));
+  TC_TRY(auto Axes, D.axes(D.input(3), X->rank(), X->rank()));
   if (Pads.size() != 2 * Axes.size())
     return D.fail("there must be two pads for each axis");
   Scalar Fill;
@@ -234,9 +176,12 @@ static Error pad(Definition &D) {
   Shape Kept = Dims;
   Shape Cropped(X->rank());
   Shape Before(X->rank());
-  for (auto [Position, Axis] : llvm::enumerate(Axes)) {
-    const Scalar &Front = Pads[Position];
-    const Scalar &Back = Pads[Position + Axes.size()];
+  for (size_t Axis = 0; Axis < X->rank(); ++Axis) {
+    Scalar Front = itemFor(Axis, Axes, Pads, 0);
+    Scalar Back =
+        itemFor(Axis, Axes, ArrayRef(Pads).drop_front(Axes.size()), 0);
+    if (Front.isConstant(0) && Back.isConstant(0))
+      continue;
     TC_TRY(Before[Axis], D.size(maximum(Front, 0)));
     TC_TRY(Cropped[Axis], D.size(maximum(-Front, 0)));
     TC_TRY(Kept[Axis],
@@ -244,8 +189,9 @@ static Error pad(Definition &D) {
     TC_TRY(Dims[Axis],
            D.size(index(Before[Axis] + Kept[Axis]) + maximum(Back, 0)));
     if (Mode != "constant" && Dims[Axis] != Kept[Axis])
-      TC_CHECK(D.require(less(0, index(Kept[Axis])),
-                         "only a constant can pad an empty axis"));
+      TC_CHECK(D.require(
+          either(less(0, index(Kept[Axis])), equal(index(Dims[Axis]), 0)),
+          "only a constant can pad an empty axis"));
   }
   return D.yield(X->element(), Dims, [&](Indices I) {
     Shape At;
@@ -262,11 +208,34 @@ static Error pad(Definition &D) {
   });
 }
 
-ArrayRef<Operator> indexingOperators() {
+static Error centerCropPad(Definition &D) {
+  Value X = D.input(0);
+  TC_TRY(Shape Wanted, D.sizes(D.input(1), "shape"));
+  std::vector<int64_t> All(X->rank());
+  std::iota(All.begin(), All.end(), 0);
+  std::vector<int64_t> Axes = D.integers("axes", All);
+  TC_CHECK(D.axisSet(Axes, X->rank()).takeError());
+  if (Axes.size() != Wanted.size())
+    return D.fail("there must be one size for each axis");
+  Shape Dims = X->shape();
+  for (auto [Axis, Size] : llvm::zip(Axes, Wanted))
+    Dims[llvm::cantFail(D.axis(Axis, X->rank()))] = Size;
+  return D.yield(X->element(), Dims, [&](Indices I) {
+    Shape At;
+    Scalar Inside;
+    for (auto [Index, New, Old] : llvm::zip(I, Dims, X->shape())) {
+      At.push_back(Index + sym::floorDiv(sym::max(Old - New, 0), 2) -
+                   sym::floorDiv(sym::max(New - Old, 0), 2));
+      Inside = both(Inside, inRange(At.back(), Old));
+    }
+    return D.raw(X, At, Inside);
+  });
+}
+
+ArrayRef<Operator> slicingOperators() {
   static constexpr Operator Table[] = {
+      {"CenterCropPad", 2, 2, centerCropPad},
       {"Concat", 1, Operator::Many, concat},
-      {"Gather", 2, 2, gather},
-      {"GatherElements", 2, 2, gatherElements},
       {"Pad", 2, 4, pad},
       {"Slice", 3, 5, slice},
       {"Split", 1, 2, split},

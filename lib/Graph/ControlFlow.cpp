@@ -1,0 +1,131 @@
+// The builder's branches and loops.
+#include "Graph/Builder.h"
+
+namespace tensorc::graph {
+
+static bool isScalarOf(const Value &V, DType Type) {
+  return V->element() == Type && V->Type.count() == 1;
+}
+
+static Error checkAlike(const Location &Loc, const Twine &What, const Value &A,
+                        const Value &B) {
+  if (A->element() == B->element() && A->rank() == B->rank())
+    return Error::success();
+  return Loc.error(text("{0} is {1} in one place and {2} in the other",
+                        What.str(), A->Type.str(), B->Type.str()));
+}
+
+Expected<std::vector<Value>> Builder::branch(const Value &Condition,
+                                             Region Then, Region Else) {
+  if (!isScalarOf(Condition, DType::Bool))
+    return Loc.error("the condition must be one bool, but it is " +
+                     Condition->Type.str());
+  if (Then.Results.size() != Else.Results.size())
+    return Loc.error(text("the branches have {0} and {1} results",
+                          Then.Results.size(), Else.Results.size()));
+  Node N{.Kind = NodeKind::If, .Inputs = {Condition}};
+  for (auto [A, B] : llvm::zip(Then.Results, Else.Results)) {
+    TC_CHECK(checkAlike(Loc, "result " + Twine(N.Outputs.size()), A, B));
+    TensorType Type = A->Type.rowMajor();
+    for (auto [Dim, Other] : llvm::zip(Type.Dims, B->shape()))
+      if (Dim != Other)
+        Dim = N.Defines.emplace_back("n");
+    N.Outputs.push_back(makeValue(Type));
+  }
+  N.Regions.push_back(std::move(Then));
+  N.Regions.push_back(std::move(Else));
+  return add(std::move(N)).Outputs;
+}
+
+static Scalar onlyElement(const Value &V) {
+  return V->Elements ? V->Elements->front() : Scalar();
+}
+
+/// Adds the outputs that stack what each iteration of \p Loop gives.
+static void addStacks(Node &Loop) {
+  const Region &Body = Loop.Regions[0];
+  if (Body.Results.size() == Body.Params.size())
+    return;
+  std::vector<sym::Symbol> Varying = Loop.Defines;
+  for (const auto &Inner : Body.Nodes)
+    llvm::append_range(Varying, Inner->Defines);
+  std::optional<sym::Expr> Count = onlyElement(Loop.Inputs[0]).asIndex();
+  bool RunsToTheEnd = Count && Count->offset() <= TensorType::MaxElements &&
+                      onlyElement(Loop.Inputs[1]).isConstant(1) &&
+                      onlyElement(Body.Results[0]).isConstant(1);
+  sym::Expr Trips =
+      RunsToTheEnd ? sym::max(*Count, 0) : Loop.Defines.emplace_back("trips");
+  for (const Value &Row : llvm::drop_begin(Body.Results, Body.Params.size())) {
+    TensorType Type{Row->element(), {Trips}};
+    for (const sym::Expr &Dim : Row->shape())
+      Type.Dims.push_back(
+          llvm::any_of(Varying,
+                       [&](const sym::Symbol &S) { return Dim.uses(S); })
+              ? Loop.Defines.emplace_back("n")
+              : Dim);
+    Loop.Outputs.push_back(makeValue(Type));
+  }
+}
+
+Expected<std::vector<Value>> Builder::loop(std::vector<Value> Operands,
+                                           Region Body,
+                                           std::vector<sym::Symbol> Growing) {
+  if (!isScalarOf(Operands[0], DType::I64) ||
+      !isScalarOf(Operands[1], DType::Bool))
+    return Loc.error("a loop takes one i64 as its count and one bool as its "
+                     "condition");
+  if (Body.Results.size() < Body.Params.size() ||
+      !isScalarOf(Body.Results[0], DType::Bool))
+    return Loc.error("a loop's body yields one bool, then each carried value");
+  Node N{.Kind = NodeKind::Loop, .Defines = std::move(Growing)};
+  std::vector<sym::Symbol> Unset = N.Defines;
+  for (size_t I = 1; I < Body.Params.size(); ++I) {
+    const Value &Carried = Body.Params[I];
+    std::string What = text("carried value {0}", I - 1);
+    TC_CHECK(checkAlike(Loc, What, Carried, Operands[I + 1]));
+    TC_CHECK(checkAlike(Loc, What, Carried, Body.Results[I]));
+    for (auto [Dim, First, Next] :
+         llvm::zip(Carried->shape(), Operands[I + 1]->shape(),
+                   Body.Results[I]->shape())) {
+      if (auto It = llvm::find(Unset, Dim.asSymbol()); It != Unset.end())
+        Unset.erase(It);
+      else if (Dim != First || Dim != Next)
+        return Loc.error(What + " changes a dimension that is fixed",
+                         "give that dimension a name of its own");
+    }
+    N.Outputs.push_back(makeValue(Carried->Type));
+  }
+  if (!Unset.empty())
+    return Loc.error("'" + Unset[0].name() +
+                     "' is not a dimension of a carried value");
+  for (const Value &Row : llvm::drop_begin(Body.Results, Body.Params.size()))
+    if (isPacked(Row->element()))
+      return Loc.error("a loop cannot stack " + nameOf(Row->element()));
+  N.Inputs = std::move(Operands);
+  N.Regions.push_back(std::move(Body));
+  addStacks(N);
+  return add(std::move(N)).Outputs;
+}
+
+Expected<std::vector<Value>> Builder::repeat(
+    const sym::Expr &Count, ArrayRef<Value> First,
+    function_ref<Expected<Step>(const sym::Expr &, ArrayRef<Value>)> Body) {
+  Value Always = scalar(boolean(true));
+  std::vector<Value> Operands{scalar(index(Count)), Always};
+  llvm::append_range(Operands, First);
+  Region Inner;
+  Inner.Params.push_back(makeValue({DType::I64}));
+  for (const Value &V : First)
+    Inner.Params.push_back(makeValue(V->Type.rowMajor()));
+  Region *Outer = std::exchange(Into, &Inner);
+  Expected<Step> Next = Body(llvm::cantFail(size(raw(Inner.Params[0], {}))),
+                             ArrayRef(Inner.Params).drop_front());
+  Into = Outer;
+  if (!Next)
+    return Next.takeError();
+  Inner.Results = {Next->More ? Next->More : Always};
+  llvm::append_range(Inner.Results, Next->Results);
+  return loop(std::move(Operands), std::move(Inner), {});
+}
+
+} // namespace tensorc::graph

@@ -1,0 +1,58 @@
+// The state of lowering one graph to loops.
+#pragma once
+
+#include "Graph/Graph.h"
+#include "Loop/Loop.h"
+
+namespace tensorc::loop {
+
+class Lowering {
+public:
+  Expected<Module> run(const graph::Graph &G);
+
+private:
+  using Node = graph::Node;
+  using Value = graph::Value;
+
+  // Lower.cpp
+  unsigned slotOf(const Value &V);
+  /// A temporary that is no value of the graph.
+  Value makeTemporary(TensorType Type, StringRef Name);
+  /// \p Root with buffers in place of \p Tensors.
+  Scalar flatten(const Scalar &Root, ArrayRef<Value> Tensors);
+  Scalar elementOf(const Value &V) { return Main.at(slotOf(V), 0); }
+  void allocate(unsigned Slot, Block &Into);
+  /// Stores \p Body in buffer \p Slot, from element \p Start on.
+  void store(StringRef Name, std::vector<sym::Symbol> Axes, Scalar Body,
+             unsigned Slot, const Location &Loc, Block &Into,
+             const sym::Expr &Start = 0);
+  /// Copies buffer \p From, which holds a \p Type, into buffer \p To in
+  /// row-major order.
+  void copy(unsigned From, const TensorType &Type, unsigned To,
+            const Location &Loc, Block &Into, const sym::Expr &Start = 0);
+  /// Allocates buffer \p To and fills it.
+  void copy(const Value &From, unsigned To, Block &Into);
+  void lowerUpdate(const Node &N, bool OwnsBase, Block &Into);
+  void lowerCheck(const Node &N, Block &Into);
+  Error lowerRegion(const graph::Region &R, Block &Into);
+
+  // LowerControlFlow.cpp
+  /// Gives \p To the shapes and contents of \p From. The sizes in \p Defined
+  /// change all at once, as their new values may depend on the old.
+  void transfer(ArrayRef<Value> From, ArrayRef<Value> To,
+                ArrayRef<sym::Symbol> Defined, const Location &Loc,
+                Block &Into);
+  Error lowerIf(const Node &N, Block &Into);
+  Error lowerLoop(const Node &N, Block &Into);
+  struct LoopParts;
+  void stack(const Node &N, const Value &Row, const Value &Stack,
+             LoopParts &Parts);
+
+  Module M;
+  Function &Main = M.Main;
+  DenseMap<const graph::Tensor *, unsigned> Slots;
+  DenseMap<const graph::Tensor *, unsigned> Uses;
+  std::vector<Value> Temporaries; ///< Slots refers to them.
+};
+
+} // namespace tensorc::loop

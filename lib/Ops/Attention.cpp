@@ -1,0 +1,368 @@
+// Attention, and the operators that go with it.
+#include "Ops/Definition.h"
+
+namespace tensorc::ops {
+
+/// \p X by batch, head, position and channel. One of rank 3 has the heads side
+/// by side in its last axis, and the attribute \p Count says how many.
+static Expected<Value> splitHeads(Definition &D, const Value &X,
+                                  StringRef Count) {
+  if (X->rank() == 4) {
+    D.ignore(Count);
+    return X;
+  }
+  if (X->rank() != 3)
+    return D.fail("a tensor of heads must have rank 3 or 4, not " +
+                  Twine(X->rank()));
+  int64_t Heads = D.positive(Count);
+  TC_TRY(Expr Size, D.divide(X->shape()[2], Heads, "size of the last axis"));
+  return D.compute(
+      X->element(), {X->shape()[0], Heads, X->shape()[1], Size},
+      [&](Indices I) { return D.raw(X, {I[0], I[2], I[1] * Size + I[3]}); });
+}
+
+/// Undoes splitHeads, if the node's first input had rank 3.
+static Error yieldHeads(Definition &D, const Value &X) {
+  if (D.input(0)->rank() == 4)
+    return D.yield(X);
+  const Shape &Dims = X->shape();
+  return D.yield(X->element(), {Dims[0], Dims[2], Dims[1] * Dims[3]},
+                 [&](Indices I) {
+                   return D.raw(X, {I[0], sym::floorDiv(I[2], Dims[3]), I[1],
+                                    sym::mod(I[2], Dims[3])});
+                 });
+}
+
+namespace {
+struct Heads {
+  static Expected<Heads> read(Definition &D) {
+    Heads H;
+    TC_CHECK(D.requireAlike(D.inputs().take_front(2), Floats));
+    TC_CHECK(D.requireAlike(D.input(2), Floats));
+    TC_TRY(H.Queries, splitHeads(D, D.input(0), "q_num_heads"));
+    TC_TRY(H.Keys, splitHeads(D, D.input(1), "kv_num_heads"));
+    TC_TRY(H.Values, splitHeads(D, D.input(2), "kv_num_heads"));
+    const Shape &Q = H.Queries->shape();
+    const Shape &K = H.Keys->shape();
+    TC_CHECK(D.requireShape(H.Keys, {Q[0], K[1], K[2], Q[3]}, "keys"));
+    TC_CHECK(D.requireShape(H.Values, {Q[0], K[1], K[2], H.Values->shape()[3]},
+                            "values"));
+    if (Q[1] != K[1]) {
+      TC_TRY(H.Sharing, D.divide(Q[1], K[1], "number of query heads"));
+    }
+    DType Type = arithmeticType(H.Queries->element());
+    H.Scale =
+        D.has("scale") ? constant(Type, D.real("scale", 1)) : H.defaultScale();
+    return H;
+  }
+
+  [[nodiscard]] Scalar defaultScale() const {
+    return 1 / apply(Op::Sqrt, cast(arithmeticType(Queries->element()),
+                                    index(Queries->shape()[3])));
+  }
+  [[nodiscard]] Expr keyHead(const Expr &QueryHead) const {
+    return sym::floorDiv(QueryHead, Sharing);
+  }
+
+  Value Queries;
+  Value Keys;
+  Value Values;
+  Expr Sharing = 1; ///< How many query heads have one head of keys.
+  Scalar Scale;
+};
+
+/// Which keys each query may look at, and with what bias.
+class Masking {
+public:
+  static Expected<Masking> read(Definition &D, const Shape &Scores) {
+    Masking M(D, Scores[3]);
+    if (M.Mask) {
+      if (M.Mask->element() != DType::Bool)
+        TC_CHECK(D.requireAlike(M.Mask, Numbers));
+      TC_CHECK(D.requireBroadcastsTo(M.Mask, replaced(Scores, 3, M.Covered),
+                                     "mask"));
+      TC_CHECK(
+          D.require(lessEqual(index(M.Covered), index(sym::max(Scores[3], 1))),
+                    "the mask is longer than the keys"));
+    }
+    if (D.input(6)) {
+      TC_CHECK(D.requireAlike(D.input(6), Integers));
+      TC_CHECK(D.requireShape(D.input(6), {Scores[0]}, "lengths of the keys"));
+    }
+    return M;
+  }
+
+  /// Null if every key is.
+  [[nodiscard]] Scalar isVisible(Indices I) const {
+    Scalar Visible = isCovered(I);
+    if (Mask && Mask->element() == DType::Bool)
+      Visible = entry(I);
+    if (IsCausal)
+      Visible = both(
+          Visible,
+          lessEqual(index(I[3]),
+                    index(I[2] + (D.input(4) ? D.input(4)->shape()[2] : 0))));
+    if (D.input(6))
+      Visible = both(Visible, less(index(I[3]),
+                                   cast(DType::I64, D.read(D.input(6), I[0]))));
+    return Visible;
+  }
+
+  [[nodiscard]] Scalar applyTo(Scalar Score, Indices I) const {
+    if (Mask && Mask->element() != DType::Bool)
+      Score = Score + cast(Score->Type, entry(I));
+    Scalar Visible = isVisible(I);
+    return Visible ? select(Visible, Score, identityOf(Op::Max, Score->Type))
+                   : Score;
+  }
+
+  [[nodiscard]] bool mayHideAll() const {
+    return D.input(6) || (Mask && Mask->element() == DType::Bool);
+  }
+
+private:
+  Masking(Definition &D, const Expr &Length)
+      : D(D), Mask(D.input(3)), Length(Length),
+        Covered(Mask && Mask->rank() > 0 ? Mask->shape().back() : 1),
+        IsCausal(D.flag("is_causal")) {}
+
+  /// A mask that is too short hides the rest, unless it stretches.
+  [[nodiscard]] Scalar isCovered(Indices I) const {
+    if (Covered == 1 || Covered == Length)
+      return {};
+    return either(equal(index(Covered), 1), less(index(I[3]), index(Covered)));
+  }
+  [[nodiscard]] Scalar entry(Indices I) const {
+    if (!isCovered(I))
+      return D.readBroadcast(Mask, I);
+    Shape At = graph::unbroadcast(I, Mask->shape());
+    At.back() = 0;
+    Scalar IsOne = equal(index(Covered), 1);
+    Scalar Only = D.read(Mask, At, IsOne);
+    At.back() = I[3];
+    return select(IsOne, Only, D.read(Mask, At, inRange(I[3], Covered)));
+  }
+
+  Definition &D;
+  Value Mask;
+  Expr Length;
+  Expr Covered;
+  bool IsCausal;
+};
+} // namespace
+
+static Expected<Value> afterPast(Definition &D, const Value &Past,
+                                 const Value &Present) {
+  if (!Past)
+    return Present;
+  TC_CHECK(D.requireExactRank(Past, 4, "past keys and values"));
+  return D.use("Concat", {Past, Present}, {{"axis", 2}});
+}
+
+static Error attention(Definition &D) {
+  TC_TRY(Heads H, Heads::read(D));
+  TC_TRY(Value Keys, afterPast(D, D.input(4), H.Keys));
+  TC_TRY(Value Values, afterPast(D, D.input(5), H.Values));
+  TC_TRY(Expr Length, D.unify(Keys->shape()[2], Values->shape()[2],
+                              "the past keys and values differ in length"));
+  const Shape &Q = H.Queries->shape();
+  Shape Dims = replaced(Q, 3, Length);
+  TC_TRY(Masking Mask, Masking::read(D, Dims));
+  DType Type = H.Scale->Type;
+  double Cap = D.real("softcap", 0);
+
+  // The last output is one of these four.
+  std::vector<Value> Stages;
+  auto AddStage = [&](bool IsNeeded, DType To, graph::ElementFn Element) {
+    Stages.push_back(IsNeeded ? D.compute(To, Dims, Element) : Stages.back());
+  };
+  AddStage(true, Type, [&](Indices I) {
+    return H.Scale * Definition::sum(Q[3], [&](Indices C) {
+             return D.read(H.Queries, {I[0], I[1], I[2], C[0]}) *
+                    D.read(Keys, {I[0], H.keyHead(I[1]), I[3], C[0]});
+           });
+  });
+  AddStage(Cap > 0, Type, [&](Indices I) {
+    return apply(Op::Tanh, D.read(Stages[0], I) / Cap) * Cap;
+  });
+  AddStage(true,
+           D.type("softmax_precision", Type) == DType::F64 ? DType::F64 : Type,
+           [&](Indices I) { return Mask.applyTo(D.read(Stages[1], I), I); });
+  TC_TRY(Stages.emplace_back(), D.use("Softmax", {Stages[2]}));
+  Value Weights = Stages[3];
+  // A query that sees no key at all gives zeros.
+  if (Mask.mayHideAll())
+    Weights = Stages[3] = D.compute(Type, Dims, [&](Indices I) {
+      return select(Mask.isVisible(I), cast(Type, D.read(Weights, I)),
+                    constant(Type, 0));
+    });
+
+  DType Result = H.Queries->element();
+  TC_CHECK(yieldHeads(
+      D, D.compute(Result, replaced(Q, 3, Values->shape()[3]), [&](Indices I) {
+        return Definition::sum(Length, [&](Indices J) {
+          return cast(Type, D.read(Weights, {I[0], I[1], I[2], J[0]})) *
+                 cast(Type,
+                      D.read(Values, {I[0], H.keyHead(I[1]), J[0], I[3]}));
+        });
+      })));
+  int64_t Shown = D.integer("qk_matmul_output_mode", 0);
+  if (Shown < 0 || Shown > 3)
+    return D.fail("'qk_matmul_output_mode' must be from 0 to 3");
+  if (D.outputCount() == 1)
+    return Error::success();
+  TC_CHECK(D.yield(D.copy(Keys)));
+  TC_CHECK(D.yield(D.copy(Values)));
+  return D.yield(Result, Dims,
+                 [&](Indices I) { return D.read(Stages[Shown], I); });
+}
+
+static Error rotaryEmbedding(Definition &D) {
+  TC_CHECK(D.requireAlike(D.inputs().take_front(3), Floats));
+  TC_TRY(Value X, splitHeads(D, D.input(0), "num_heads"));
+  const Shape &Dims = X->shape();
+  Value Positions = D.input(3);
+  Expr Rotated = D.integer("rotary_embedding_dim", 0) == 0
+                     ? Dims[3]
+                     : D.positive("rotary_embedding_dim");
+  TC_CHECK(D.require(lessEqual(index(Rotated), index(Dims[3])),
+                     "'rotary_embedding_dim' is larger than a head"));
+  TC_TRY(Expr Half, D.divide(Rotated, 2, "number of rotated channels"));
+  const Shape &Cache = D.input(1)->shape();
+  TC_CHECK(D.requireExactRank(D.input(1), Positions ? 2 : 3, "cosines"));
+  for (const Value &Table : D.inputs().slice(1, 2))
+    TC_CHECK(D.requireShape(Table, replaced(Cache, Cache.size() - 1, Half),
+                            "cosines and sines"));
+  if (Positions) {
+    TC_CHECK(D.requireIndexable(Cache[0], Positions));
+    TC_CHECK(D.requireBroadcastsTo(Positions, {Dims[0], Dims[2]}, "positions"));
+  } else {
+    TC_CHECK(
+        D.requireBroadcastsTo(D.input(1), {Dims[0], Dims[2], Half}, "cosines"));
+  }
+  bool Interleaves = D.flag("interleaved");
+  return yieldHeads(D, D.compute(X->element(), Dims, [&](Indices I) {
+    Scalar Rotates = inRange(I[3], Rotated);
+    Expr Pair = Interleaves ? sym::floorDiv(I[3], 2) : sym::mod(I[3], Half);
+    Expr Side = Interleaves ? sym::mod(I[3], 2) : sym::floorDiv(I[3], Half);
+    auto Angle = [&](const Value &Table) {
+      if (Positions)
+        return D.readAt(
+            Table,
+            {D.checkedIndex(D.readBroadcast(Positions, {I[0], I[2]}), Cache[0],
+                            0),
+             index(Pair)},
+            Rotates);
+      Shape At = graph::unbroadcast({I[0], I[2]}, ArrayRef(Cache).drop_back());
+      return D.read(Table, {At[0], At[1], Pair}, Rotates);
+    };
+    Scalar Own = D.read(X, I);
+    Scalar Other = D.read(
+        X, replaced(I, 3, I[3] + (1 - Side * 2) * (Interleaves ? 1 : Half)),
+        Rotates);
+    return select(Rotates,
+                  Angle(D.input(1)) * Own +
+                      Angle(D.input(2)) *
+                          select(equal(index(Side), 0), -Other, Other),
+                  Own);
+  }));
+}
+
+/// Requires that \p V is there exactly if \p IsNeeded, with one of two sizes
+/// for each position.
+static Error requireGate(Definition &D, const Value &V, bool IsNeeded,
+                         const Shape &Query, const Expr &Few, const Expr &Many,
+                         StringRef Role) {
+  if (IsNeeded != (V != nullptr))
+    return D.fail(text("this update rule {0} {1}",
+                       IsNeeded ? "needs" : "takes no", Role));
+  if (!V)
+    return Error::success();
+  TC_CHECK(D.requireAlike(V, Floats));
+  return D.requireShape(
+      V,
+      {Query[0], Query[2], V->rank() == 3 && V->shape()[2] == Few ? Few : Many},
+      Role);
+}
+
+static Error linearAttention(Definition &D) {
+  TC_CHECK(D.requireExactRank(D.input(0), 3, "queries"));
+  TC_TRY(Heads H, Heads::read(D));
+  Value Past = D.input(3);
+  Value Decay = D.input(4);
+  Value Rate = D.input(5);
+  const Shape &Q = H.Queries->shape();
+  Shape StateDims{Q[0], H.Keys->shape()[1], Q[3], H.Values->shape()[3]};
+  StringRef Rule =
+      D.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
+  D.ignore("chunk_size");
+  TC_CHECK(
+      D.unify(Q[2], H.Keys->shape()[2], "the queries and keys differ in length")
+          .takeError());
+  TC_CHECK(D.requireShape(Past, StateDims, "state"));
+  TC_CHECK(requireGate(D, Decay, Rule.starts_with("gated"), Q, StateDims[1],
+                       StateDims[1] * Q[3], "decay"));
+  TC_CHECK(requireGate(D, Rate, Rule.ends_with("delta"), Q, 1, StateDims[1],
+                       "beta"));
+  Scalar Scale = H.Scale.isConstant(0) ? H.defaultScale() : H.Scale;
+  DType Type = Scale->Type;
+  auto Wide = [&](const Value &V, Indices At) {
+    return cast(Type, D.read(V, At));
+  };
+  Value First = D.compute(Type, StateDims, [&](Indices I) {
+    return Past ? Wide(Past, I) : constant(Type, 0);
+  });
+
+  auto Advance = [&](const Expr &T,
+                     ArrayRef<Value> Carried) -> Expected<graph::Step> {
+    Value Faded =
+        !Decay ? Carried[0] : D.compute(Type, StateDims, [&](Indices I) {
+          Expr Entry =
+              Decay->shape()[2] == StateDims[1] ? I[1] : I[1] * Q[3] + I[2];
+          return D.read(Carried[0], I) *
+                 apply(Op::Exp, Wide(Decay, {I[0], T, Entry}));
+        });
+    auto Recall = [&](const Value &State, const Value &By, Indices I,
+                      const Expr &Head) {
+      return Definition::sum(Q[3], [&](Indices C) {
+        return Wide(By, {I[0], I[1], T, C[0]}) *
+               D.read(State, {I[0], Head, C[0], I[2]});
+      });
+    };
+    Value News =
+        D.compute(Type, {Q[0], StateDims[1], StateDims[3]}, [&](Indices I) {
+          Scalar Own = Wide(H.Values, {I[0], I[1], T, I[2]});
+          return Rate
+                     ? Wide(Rate, {I[0], T, Rate->shape()[2] == 1 ? 0 : I[1]}) *
+                           (Own - Recall(Faded, H.Keys, I, I[1]))
+                     : Own;
+        });
+    Value State = D.compute(Type, StateDims, [&](Indices I) {
+      return D.read(Faded, I) + Wide(H.Keys, {I[0], I[1], T, I[2]}) *
+                                    D.read(News, {I[0], I[1], I[3]});
+    });
+    return graph::Step{
+        {State, D.compute(Type, {Q[0], Q[1], StateDims[3]}, [&](Indices I) {
+           return Scale * Recall(State, H.Queries, I, H.keyHead(I[1]));
+         })}};
+  };
+  TC_TRY(auto Last, D.repeat(Q[2], First, Advance));
+  TC_CHECK(yieldHeads(
+      D, D.compute(H.Queries->element(), replaced(Q, 3, StateDims[3]),
+                   [&](Indices I) {
+                     return D.read(Last[1], {I[2], I[0], I[1], I[3]});
+                   })));
+  return D.yield((Past ? Past : H.Queries)->element(), StateDims,
+                 [&](Indices I) { return D.read(Last[0], I); });
+}
+
+ArrayRef<Operator> attentionOperators() {
+  static constexpr Operator Table[] = {
+      {"Attention", 3, 7, attention},
+      {"LinearAttention", 3, 6, linearAttention},
+      {"RotaryEmbedding", 3, 4, rotaryEmbedding},
+  };
+  return Table;
+}
+
+} // namespace tensorc::ops

@@ -1,0 +1,154 @@
+// Pooling, over any number of spatial axes.
+#include "Ops/Reduction.h"
+#include "Ops/Window.h"
+
+namespace tensorc::ops {
+
+static Expected<Shape> readKernel(Definition &D) {
+  TC_CHECK(D.requireRank(D.input(0), 3, "input"));
+  D.need("kernel_shape");
+  return readSteps(D, "kernel_shape", D.input(0)->rank() - 2, 1);
+}
+
+static Expected<Window> poolingWindow(Definition &D, unsigned Classes) {
+  TC_CHECK(D.requireAlike(D.input(0), Classes));
+  TC_TRY(Shape Kernel, readKernel(D));
+  return Window::read(D, spatial(D.input(0)), Kernel, D.flag("ceil_mode"));
+}
+
+static Shape pooledShape(const Value &X, const Window &W) {
+  return joined(X->shape()[0], X->shape()[1], W.Output);
+}
+
+/// Combines what \p Map makes of each element that the window at \p I covers,
+/// and its position. Padding takes no part.
+static Scalar pool(Definition &D, const Window &W, Indices I, Op Combine,
+                   function_ref<Scalar(const Scalar &, Indices)> Map = {}) {
+  return Definition::reduce(Combine, W.Kernel, [&](Indices K) {
+    Shape At = W.unpadded(W.padded(I.drop_front(2), K));
+    Scalar Inside = W.inside(At);
+    Scalar Element = D.read(D.input(0), joined(I[0], I[1], At), Inside);
+    Element = Map ? Map(Element, At) : Element;
+    return Combine == Op::Add
+               ? Element
+               : select(Inside, Element, identityOf(Combine, Element->Type));
+  });
+}
+
+static Error maxPool(Definition &D) {
+  Value X = D.input(0);
+  bool ColumnMajor = D.flag("storage_order");
+  TC_TRY(Window W, poolingWindow(D, Numbers));
+  Value Peaks = D.compute(X->element(), pooledShape(X, W),
+                          [&](Indices I) { return pool(D, W, I, Op::Max); });
+  TC_CHECK(D.yield(Peaks));
+  if (D.outputCount() < 2)
+    return Error::success();
+  return D.yield(DType::I64, Peaks->shape(), [&](Indices I) {
+    Expr Plane = sym::product(W.Input);
+    Scalar First = pool(D, W, I, Op::Min, [&](const Scalar &Here, Indices At) {
+      return select(either(equal(Here, D.read(Peaks, I)), notEqual(Here, Here)),
+                    index(sym::flatten(At, W.Input)), index(Plane));
+    });
+    Scalar Offset = ColumnMajor ? index(0) : First;
+    for (const Expr &Size :
+         llvm::reverse(ColumnMajor ? Indices(W.Input) : Indices())) {
+      Offset = Offset * index(Size) + apply(Op::Mod, {First, index(Size)});
+      First = First / index(Size);
+    }
+    return Offset + index((I[0] * X->shape()[1] + I[1]) * Plane);
+  });
+}
+
+/// How many taps of the window at \p Position lie in the input, or in the input
+/// and its padding.
+static Expr countTaps(const Window &W, Indices Position, bool WithPadding) {
+  Expr Count = 1;
+  for (size_t Axis = 0; Axis < W.Input.size(); ++Axis) {
+    Expr Start = Position[Axis] * W.Strides[Axis] - W.Before[Axis];
+    Expr End = W.Input[Axis] + (WithPadding ? W.After[Axis] : 0);
+    const Expr &Step = W.Dilations[Axis];
+    Expr First = WithPadding ? 0 : sym::max(sym::ceilDiv(-Start, Step), 0);
+    Expr Last = sym::min(sym::ceilDiv(End - Start, Step), W.Kernel[Axis]);
+    Count *= sym::max(Last - First, 0);
+  }
+  return Count;
+}
+
+static Error averagePool(Definition &D) {
+  Value X = D.input(0);
+  TC_TRY(Window W, poolingWindow(D, Floats));
+  bool WithPadding = D.flag("count_include_pad");
+  return D.yield(X->element(), pooledShape(X, W), [&](Indices I) {
+    Scalar Sum = pool(D, W, I, Op::Add);
+    return Sum /
+           cast(Sum->Type, index(countTaps(W, I.drop_front(2), WithPadding)));
+  });
+}
+
+static Error lpPool(Definition &D) {
+  Value X = D.input(0);
+  TC_TRY(Window W, poolingWindow(D, Floats));
+  double Power = D.real("p", 2);
+  if (Power <= 0)
+    return D.fail("'p' must be positive");
+  return D.yield(X->element(), pooledShape(X, W), [&](Indices I) {
+    return root(
+        pool(D, W, I, Op::Add,
+             [&](const Scalar &E, Indices) { return magnitudeTo(E, Power); }),
+        Power);
+  });
+}
+
+/// As in ONNX's tests, the indices count in the shape that the attributes give,
+/// and a larger output is padded at its ends.
+static Error maxUnpool(Definition &D) {
+  Value X = D.input(0);
+  Value Index = D.input(1);
+  TC_TRY(Shape Kernel, readKernel(D));
+  size_t Rank = Kernel.size();
+  TC_TRY(Shape Strides, readSteps(D, "strides", Rank, 1));
+  TC_TRY(Shape Pads, readSteps(D, "pads", 2 * Rank, 0));
+  TC_CHECK(D.requireShape(Index, X->shape(), "indices"));
+  Shape Own = X->shape();
+  for (auto [Axis, Size] : llvm::enumerate(llvm::drop_begin(Own, 2))) {
+    TC_TRY(Size, D.size(index((Size - 1) * Strides[Axis] + Kernel[Axis] -
+                              Pads[Axis] - Pads[Axis + Rank])));
+  }
+  Shape Dims = Own;
+  if (D.input(2)) {
+    TC_TRY(Dims, D.sizes(D.input(2), "output's shape"));
+  }
+  if (Dims.size() != Own.size())
+    return D.fail("the output must have the input's rank");
+  for (auto [Size, Least] : llvm::zip(Dims, Own))
+    TC_CHECK(D.require(lessEqual(index(Least), index(Size)),
+                       "the output's shape is too small"));
+  Expr Count = sym::product(Own);
+  TC_CHECK(D.requireIndexable(Count, Index));
+  Value Flat =
+      D.update(D.fill(X->element(), Count, 0), X->shape(),
+               [&](const Value &Out, Indices I) {
+                 return Assignment{
+                     D.rawAt(Out, D.checkedIndex(D.raw(Index, I), Count, 0)),
+                     D.raw(X, I)};
+               });
+  return D.yield(X->element(), Dims, [&](Indices I) {
+    Scalar Inside;
+    for (auto [At, Size] : llvm::zip(I, Own))
+      Inside = both(Inside, inRange(At, Size));
+    return D.raw(Flat, sym::flatten(I, Own), Inside);
+  });
+}
+
+ArrayRef<Operator> poolingOperators() {
+  static constexpr Operator Table[] = {
+      {"AveragePool", 1, 1, averagePool},
+      {"LpPool", 1, 1, lpPool},
+      {"MaxPool", 1, 1, maxPool},
+      {"MaxUnpool", 2, 3, maxUnpool},
+  };
+  return Table;
+}
+
+} // namespace tensorc::ops

@@ -1,0 +1,351 @@
+// Operators that read an image at positions that come from data.
+#include "Ops/Interpolation.h"
+#include "Ops/Window.h"
+
+#include <cmath>
+
+namespace tensorc::ops {
+
+/// Combines the weighted elements of \p X that follow \p At, with taps for each
+/// axis that is left.
+static Scalar blend(Definition &D, const Value &X, std::vector<Scalar> At,
+                    ArrayRef<Taps> Axes, Op Combine = Op::Add,
+                    const Scalar &Counts = {}) {
+  if (Axes.empty())
+    return D.readAt(X, At, Counts);
+  Scalar Total;
+  At.emplace_back();
+  for (const Tap &T : Axes[0]) {
+    At.back() = T.Index;
+    Scalar Term = T.Weight * blend(D, X, At, Axes.drop_front(), Combine,
+                                   both(Counts, T.Counts));
+    Total = Total ? apply(Combine, {Total, Term}) : Term;
+  }
+  return Total;
+}
+
+/// The \p Count elements around \p At, with zeros outside [0, Size).
+static Taps tapsAround(const Scalar &At, const Expr &Size, int Count) {
+  Scalar Whole = apply(Count == 1 ? Op::Round : Op::Floor, At);
+  Taps All;
+  for (int Step = -(Count - 1) / 2; Step <= Count / 2; ++Step) {
+    Scalar Distance = At - Whole - Step;
+    Scalar Weight =
+        Count == 4 ? cubicWeight(Distance, -0.75) : linearWeight(Distance);
+    Scalar Index = asPosition(Whole) + Step;
+    All.push_back({Index, Count == 1 ? constant(At->Type, 1) : Weight,
+                   inRange(Index, Size)});
+  }
+  return All;
+}
+
+static Error requireImage(Definition &D, const Value &X, int TapsPerAxis) {
+  constexpr double MostTaps = 256;
+  TC_CHECK(D.requireAlike(X, Floats));
+  TC_CHECK(D.requireRank(X, 3, "input"));
+  if (std::pow(std::max(TapsPerAxis, 2), X->rank() - 2) > MostTaps)
+    return D.fail("there are too many spatial axes to interpolate over");
+  return D.require(either(less(0, index(sym::product(spatial(X)))),
+                          equal(index(X->shape()[0] * X->shape()[1]), 0)),
+                   "the image is empty");
+}
+
+static Scalar reflect(const Scalar &Index, const Expr &Size,
+                      bool AboutCentres) {
+  Scalar Period = index(AboutCentres ? sym::max(Size * 2 - 2, 1) : Size * 2);
+  Scalar Phase = apply(Op::Mod, {Index, Period});
+  return select(less(Phase, index(Size)), Phase,
+                Period - Phase - (AboutCentres ? 0 : 1));
+}
+
+static Error gridSample(Definition &D) {
+  Value X = D.input(0);
+  Value Grid = D.input(1);
+  StringRef Mode = D.choice("mode", {"linear", "nearest", "cubic"});
+  StringRef Padding =
+      D.choice("padding_mode", {"zeros", "border", "reflection"});
+  bool AlignsCorners = D.flag("align_corners");
+  int Count = Mode == "cubic" ? 4 : 1 + static_cast<int>(Mode == "linear");
+  TC_CHECK(requireImage(D, X, Count));
+  TC_CHECK(D.requireAlike(Grid, Floats));
+  TC_CHECK(D.requireExactRank(Grid, X->rank(), "grid"));
+  Indices Image = spatial(X);
+  Indices Points = ArrayRef(Grid->shape()).drop_front().drop_back();
+  int64_t Rank = std::ssize(Image);
+  TC_CHECK(D.requireShape(Grid, spliced({X->shape()[0], Rank}, 1, 1, Points),
+                          "grid"));
+  DType Type = arithmeticType(X->element());
+  return D.yield(
+      X->element(), joined(X->shape()[0], X->shape()[1], Points),
+      [&](Indices I) {
+        std::vector<Taps> Axes;
+        for (const Expr &Size : Image) {
+          // The grid lists the last axis first.
+          Shape Entry = spliced({I[0], Rank - 1 - std::ssize(Axes)}, 1, 1,
+                                I.drop_front(2));
+          Scalar Across = cast(Type, D.read(Grid, Entry)) + 1;
+          Scalar Length = cast(Type, index(Size));
+          Axes.push_back(tapsAround(AlignsCorners ? Across * 0.5 * (Length - 1)
+                                                  : (Across * Length - 1) * 0.5,
+                                    Size, Count));
+          if (Padding != "zeros")
+            for (Tap &T : Axes.back())
+              T = {Padding == "border" ? clamp(T.Index, 0, index(Size - 1))
+                                       : reflect(T.Index, Size, AlignsCorners),
+                   T.Weight};
+        }
+        return blend(D, X, asScalars(I.take_front(2)), Axes);
+      });
+}
+
+static Error affineGrid(Definition &D) {
+  Value Theta = D.input(0);
+  TC_CHECK(D.requireAlike(Theta, Floats));
+  TC_TRY(Shape Size, D.sizes(D.input(1), "size"));
+  if (Size.size() != 4 && Size.size() != 5)
+    return D.fail("the size must have 4 or 5 elements");
+  Indices Image = ArrayRef(Size).drop_front(2);
+  int64_t Rank = std::ssize(Image);
+  TC_CHECK(D.requireShape(Theta, {Size[0], Rank, Rank + 1}, "matrices"));
+  bool AlignsCorners = D.flag("align_corners");
+  return D.yield(
+      Theta->element(), spliced({Theta->shape()[0], Rank}, 1, 1, Image),
+      [&](Indices I) {
+        auto Entry = [&](int64_t Column) {
+          return cast(DType::F64, D.read(Theta, {I[0], I.back(), Column}));
+        };
+        Scalar Sum = Entry(Rank);
+        for (int64_t Axis = 0; Axis < Rank; ++Axis) {
+          Expr Steps =
+              AlignsCorners ? sym::max(Image[Axis] - 1, 1) : Image[Axis];
+          Scalar Across = cast(DType::F64, index(I[Axis + 1] * 2 +
+                                                 (AlignsCorners ? 0 : 1))) /
+                          cast(DType::F64, index(Steps));
+          Sum = Sum + (Across - 1) * Entry(Rank - 1 - Axis);
+        }
+        return Sum;
+      });
+}
+
+static Error deformConv(Definition &D) {
+  Value X = D.input(0);
+  Value Offsets = D.input(2);
+  Value Mask = D.input(4);
+  TC_CHECK(D.requireAlike(D.inputs(), Floats));
+  TC_CHECK(requireImage(D, X, 2));
+  TC_TRY(auto C, Convolution::read(D, X, D.input(1), D.input(3)));
+  const Window &W = C.Geometry;
+  int64_t Groups = D.positive("offset_group", 1);
+  TC_TRY(Expr PerGroup, D.divide(X->shape()[1], Groups, "number of channels"));
+  Expr TapCount = sym::product(W.Kernel);
+  int64_t Rank = std::ssize(W.Kernel);
+  TC_CHECK(D.requireShape(
+      Offsets, joined(X->shape()[0], TapCount * Groups * Rank, W.Output),
+      "offsets"));
+  TC_CHECK(D.requireShape(
+      Mask, joined(X->shape()[0], TapCount * Groups, W.Output), "mask"));
+  Value Sampled = D.compute(
+      arithmeticType(X->element()),
+      joined(X->shape()[0], X->shape()[1] * TapCount, W.Output),
+      [&](Indices I) {
+        Expr Channel = sym::floorDiv(I[1], TapCount);
+        Expr Own = sym::mod(I[1], TapCount);
+        Expr Field = sym::floorDiv(Channel, PerGroup) * TapCount + Own;
+        std::vector<Taps> Axes;
+        for (const Expr &Rigid : W.unpadded(
+                 W.padded(I.drop_front(2), sym::unflatten(Own, W.Kernel)))) {
+          Scalar Shift =
+              D.read(Offsets, replaced(I, 1, Field * Rank + std::ssize(Axes)));
+          Axes.push_back(tapsAround(cast(Shift->Type, index(Rigid)) + Shift,
+                                    W.Input[Axes.size()], 2));
+        }
+        Scalar Element = blend(D, X, asScalars({I[0], Channel}), Axes);
+        return Mask ? Element * D.read(Mask, replaced(I, 1, Field)) : Element;
+      });
+  return D.yield(C.compute(D, [&](const Expr &Sample, const Expr &Channel,
+                                  Indices Position, Indices Own) {
+    return D.read(Sampled,
+                  joined(Sample,
+                         Channel * TapCount + sym::flatten(Own, W.Kernel),
+                         Position));
+  }));
+}
+
+/// The largest of \p Counts, or zero, as a size.
+static Expected<Expr> largest(Definition &D, const Value &Counts) {
+  Value Peak = D.scalar(Definition::reduce(
+      Op::Max, Counts->shape(), [&](Indices K) { return D.read(Counts, K); }));
+  return D.size(maximum(D.read(Peak, {}), 0));
+}
+
+static Expected<Expr> countRegions(Definition &D, int64_t Columns) {
+  TC_CHECK(D.requireAlike(D.inputs().take_front(2), Floats));
+  TC_CHECK(D.requireExactRank(D.input(0), 4, "input"));
+  TC_CHECK(requireImage(D, D.input(0), 2));
+  TC_CHECK(D.requireExactRank(D.input(1), 2, "regions"));
+  Expr Count = D.input(1)->shape()[0];
+  TC_CHECK(D.requireShape(D.input(1), {Count, Columns}, "regions"));
+  return Count;
+}
+
+namespace {
+/// Where RoiAlign samples along one axis.
+struct Samples {
+  Value Counts;    ///< For each region, in each bin.
+  Expr Most;       ///< Of the counts.
+  Value Positions; ///< By region, bin and sample.
+};
+} // namespace
+
+static Expected<Samples> placeSamples(Definition &D, int64_t Column,
+                                      int64_t Bins) {
+  const Value &Regions = D.input(1);
+  bool IsCentred =
+      D.choice("coordinate_transformation_mode",
+               {"half_pixel", "output_half_pixel"}) == "half_pixel";
+  int64_t Fixed =
+      D.integer("sampling_ratio", 0) > 0 ? D.positive("sampling_ratio") : 0;
+  double Scale = D.real("spatial_scale", 1);
+  auto Edge = [&](const Expr &Region, int64_t Side) {
+    return D.read(Regions, {Region, Column + (2 * Side)}) * Scale -
+           (IsCentred ? 0.5 : 0);
+  };
+  auto BinSize = [&](const Expr &Region) {
+    Scalar Length = Edge(Region, 1) - Edge(Region, 0);
+    return (IsCentred ? Length : maximum(Length, 1)) /
+           static_cast<double>(Bins);
+  };
+  Samples S{
+      .Counts = D.compute(
+          DType::I64, Regions->shape()[0],
+          [&](Indices I) {
+            return Fixed > 0
+                       ? index(Fixed)
+                       : maximum(asPosition(apply(Op::Ceil, BinSize(I[0]))), 0);
+          }),
+      .Most = Fixed,
+      .Positions = nullptr};
+  if (Fixed == 0) {
+    TC_TRY(S.Most, largest(D, S.Counts));
+  }
+  DType Type = arithmeticType(Regions->element());
+  S.Positions =
+      D.compute(Type, {Regions->shape()[0], Bins, S.Most}, [&](Indices I) {
+        return Edge(I[0], 0) + cast(Type, index(I[1])) * BinSize(I[0]) +
+               (cast(Type, index(I[2])) + 0.5) * BinSize(I[0]) /
+                   cast(Type, D.read(S.Counts, I[0]));
+      });
+  return S;
+}
+
+static Error roiAlign(Definition &D) {
+  Value X = D.input(0);
+  TC_TRY(Expr Count, countRegions(D, 4));
+  TC_CHECK(D.requireShape(D.input(2), {Count}, "batch indices"));
+  TC_CHECK(D.requireIndexable(X->shape()[0], D.input(2)));
+  Op Combine = D.choice("mode", {"avg", "max"}) == "avg" ? Op::Add : Op::Max;
+  Shape Dims{Count, X->shape()[1], D.positive("output_height", 1),
+             D.positive("output_width", 1)};
+  std::array<Samples, 2> Grid;
+  for (int64_t Axis = 0; Axis < 2; ++Axis) {
+    TC_TRY(Grid[Axis], placeSamples(D, 1 - Axis, Dims[Axis + 2].offset()));
+  }
+  Value Images = D.compute(DType::I64, Count, [&](Indices I) {
+    return D.checkedIndex(D.raw(D.input(2), I), X->shape()[0], 0);
+  });
+  return D.yield(X->element(), Dims, [&](Indices I) {
+    Scalar Total = Definition::reduce(
+        Combine, {Grid[0].Most, Grid[1].Most}, [&](Indices K) {
+          std::vector<Taps> Axes;
+          Scalar Exists;
+          Scalar IsInside;
+          for (auto [Axis, Size] : llvm::enumerate(spatial(X))) {
+            Scalar At =
+                D.read(Grid[Axis].Positions, {I[0], I[Axis + 2], K[Axis]});
+            Scalar Length = cast(At->Type, index(Size));
+            Exists = both(
+                Exists, less(index(K[Axis]), D.read(Grid[Axis].Counts, I[0])));
+            IsInside =
+                both(IsInside, both(lessEqual(-1, At), lessEqual(At, Length)));
+            Axes.push_back(tapsAround(clamp(At, 0, Length - 1), Size, 2));
+          }
+          Scalar Sample =
+              blend(D, X, {D.read(Images, I[0]), index(I[1])}, Axes, Combine);
+          return select(Exists,
+                        select(IsInside, Sample, constant(Sample->Type, 0)),
+                        identityOf(Combine, Sample->Type));
+        });
+    Scalar Taken = D.read(Grid[0].Counts, I[0]) * D.read(Grid[1].Counts, I[0]);
+    return select(equal(Taken, 0), constant(Total->Type, 0),
+                  Combine == Op::Add ? Total / cast(Total->Type, Taken)
+                                     : Total);
+  });
+}
+
+static Error maxRoiPool(Definition &D) {
+  Value X = D.input(0);
+  Value Regions = D.input(1);
+  TC_TRY(Expr Count, countRegions(D, 5));
+  D.need("pooled_shape");
+  TC_TRY(Shape Bins, readSteps(D, "pooled_shape", 2, 1));
+  double Scale = D.real("spatial_scale", 1);
+  Value Picks = D.compute(
+      DType::I64, Count, [&](Indices I) { return D.read(Regions, {I[0], 0}); });
+  TC_CHECK(D.requireIndexable(X->shape()[0], Picks));
+  std::array<Value, 2> Starts;
+  std::array<Value, 2> Lengths;
+  Shape Most;
+  for (int64_t Axis = 0; Axis < 2; ++Axis) {
+    auto Border = [&](Indices I, Op Rounding, int64_t Next) {
+      auto Edge = [&](int64_t Side) {
+        Scalar Exact = D.read(Regions, {I[0], 2 - Axis + (2 * Side)}) * Scale;
+        Scalar Whole = apply(Op::Floor, apply(Op::Abs, Exact) + 0.5);
+        return select(less(Exact, 0), -Whole, Whole);
+      };
+      Scalar Bin = maximum(Edge(1) - Edge(0) + 1, 1) /
+                   static_cast<double>(Bins[Axis].offset());
+      return clamp(asPosition(Edge(0) +
+                              apply(Rounding,
+                                    cast(Bin->Type, index(I[1] + Next)) * Bin)),
+                   0, index(spatial(X)[Axis]));
+    };
+    Starts[Axis] = D.compute(DType::I64, {Count, Bins[Axis]}, [&](Indices I) {
+      return Border(I, Op::Floor, 0);
+    });
+    Lengths[Axis] = D.compute(DType::I64, {Count, Bins[Axis]}, [&](Indices I) {
+      return Border(I, Op::Ceil, 1) - D.read(Starts[Axis], I);
+    });
+    TC_TRY(Most.emplace_back(), largest(D, Lengths[Axis]));
+  }
+  return D.yield(
+      X->element(), joined(Count, X->shape()[1], Bins), [&](Indices I) {
+        auto Along = [&](ArrayRef<Value> Tables, size_t Axis) {
+          return D.read(Tables[Axis], {I[0], I[Axis + 2]});
+        };
+        auto Covers = [&](Indices K) {
+          return both(less(index(K[0]), Along(Lengths, 0)),
+                      less(index(K[1]), Along(Lengths, 1)));
+        };
+        Scalar Peak = Definition::reduce(Op::Max, Most, [&](Indices K) {
+          Scalar Element =
+              D.readAt(X,
+                       {D.checkedIndex(D.read(Picks, I[0]), X->shape()[0], 0),
+                        index(I[1]), Along(Starts, 0) + index(K[0]),
+                        Along(Starts, 1) + index(K[1])},
+                       Covers(K));
+          return select(Covers(K), Element, identityOf(Op::Max, Element->Type));
+        });
+        return select(Covers({0, 0}), Peak, constant(Peak->Type, 0));
+      });
+}
+
+ArrayRef<Operator> samplingOperators() {
+  static constexpr Operator Table[] = {
+      {"AffineGrid", 2, 2, affineGrid}, {"DeformConv", 3, 5, deformConv},
+      {"GridSample", 2, 2, gridSample}, {"MaxRoiPool", 2, 2, maxRoiPool},
+      {"RoiAlign", 3, 3, roiAlign},
+  };
+  return Table;
+}
+
+} // namespace tensorc::ops

@@ -1,0 +1,220 @@
+// Fourier transforms and windows. They work in f64, so that a bin which should
+// be empty stays far below one that is not.
+#include "Ops/Definition.h"
+
+#include <numbers>
+
+namespace tensorc::ops {
+
+static Scalar real(const Expr &E) { return cast(DType::F64, index(E)); }
+
+/// The factors that a fast transform of \p Length goes by. A length that is not
+/// known takes one quadratic step.
+static Shape radicesOf(const Expr &Length) {
+  constexpr int64_t Usual = 8;
+  constexpr int64_t MostTried = 1 << 12;
+  if (!Length.isConstant())
+    return {Length};
+  Shape Radices;
+  int64_t Left = Length.offset();
+  for (int64_t Try = 0; Try < MostTried; ++Try)
+    for (int64_t Radix = Try <= Usual - 2 ? Usual - Try : Try + 2;
+         Left > 1 && Left % Radix == 0; Left /= Radix)
+      Radices.push_back(Radix);
+  if (Left > 1)
+    Radices.push_back(Left);
+  return Radices;
+}
+
+/// The unscaled transform of \p Count signals. Both \p Element and the result
+/// go by part (real or imaginary), position and signal.
+static Value transform(Definition &D, const Expr &Length, const Expr &Count,
+                       bool IsInverse, graph::ElementFn Element) {
+  // Each root of unity as a matrix that multiplies a pair of parts.
+  Value Roots = D.compute(DType::F64, {Length, 2, 2}, [&](Indices I) {
+    Scalar Angle =
+        real(I[0]) / real(Length) * ((IsInverse ? 2 : -2) * std::numbers::pi);
+    return select(equal(index(I[1]), index(I[2])), apply(Op::Cos, Angle),
+                  apply(Op::Sin, Angle) * real(I[1] - I[2]));
+  });
+  // Stockham's order: [part, frequency, interleaved subsequence, signal].
+  Value State = D.compute(DType::F64, {2, 1, Length, Count}, [&](Indices I) {
+    return Element({I[0], I[2], I[3]});
+  });
+  for (const Expr &Radix : radicesOf(Length)) {
+    Expr Done = State->shape()[1];
+    Expr Left =
+        Length.isConstant() ? sym::floorDiv(State->shape()[2], Radix) : 1;
+    State =
+        D.compute(DType::F64, {2, Done * Radix, Left, Count}, [&](Indices I) {
+          return Definition::sum({Radix, 2}, [&](Indices K) {
+            Scalar Root = apply(
+                Op::Mod, {index(I[1]) * index(K[0] * Left), index(Length)});
+            return D.readAt(Roots, {Root, index(I[0]), index(K[1])}) *
+                   D.read(State, {K[1], sym::mod(I[1], Done),
+                                  I[2] + Left * K[0], I[3]});
+          });
+        });
+  }
+  return D.reshaped(State, {2, Length, Count});
+}
+
+/// Whether the last axis has real numbers or pairs.
+static Expected<Expr> readParts(Definition &D, const Value &X) {
+  TC_CHECK(D.requireAlike(X, Floats));
+  TC_CHECK(D.requireRank(X, 2, "input"));
+  TC_CHECK(D.require(inRange(X->shape().back() - 1, 2),
+                     "the last axis must have size 1 or 2"));
+  return X->shape().back();
+}
+
+static Expected<Expr> readLength(Definition &D, const Value &V, StringRef Role,
+                                 const Expr &Default = 0) {
+  TC_TRY(Scalar Length, D.singleInteger(V, Role, Default));
+  TC_CHECK(D.require(less(0, Length), "the " + Role + " must be above zero"));
+  return D.size(Length);
+}
+
+static Error dft(Definition &D) {
+  Value X = D.input(0);
+  TC_TRY(Expr Parts, readParts(D, X));
+  TC_TRY(Scalar Written, D.singleInteger(D.input(2), "axis", -2));
+  TC_TRY(Scalar Axis, D.axis(Written, X->rank()));
+  TC_CHECK(
+      D.require(less(Axis, static_cast<double>(X->rank() - 1)),
+                "the last axis holds the parts, and cannot be transformed"));
+  bool IsInverse = D.flag("inverse");
+  bool IsOneSided = D.flag("onesided");
+  bool GivesReals = IsInverse && IsOneSided;
+  Shape Dims = ArrayRef(X->shape()).drop_back();
+  Shape Flat = D.around(Dims, Axis);
+  TC_TRY(Expr Length, readLength(D, D.input(1), "length",
+                                 GivesReals ? Flat[1] * 2 - 2 : Flat[1]));
+  Value Signals = D.reshaped(X, {Flat[0], Flat[1], Flat[2], Parts});
+  Value Spectra =
+      transform(D, Length, Flat[0] * Flat[2], IsInverse, [&](Indices I) {
+        Shape Signal = sym::unflatten(I[2], {Flat[0], Flat[2]});
+        // The half that is left out holds the conjugates of the other.
+        Expr Position = GivesReals ? sym::min(I[1], Length - I[1]) : I[1];
+        Scalar Element =
+            D.read(Signals, {Signal[0], Position, Signal[1], I[0]},
+                   both(inRange(Position, Flat[1]), inRange(I[0], Parts)));
+        return select(
+            both(equal(index(I[0]), 1), notEqual(index(Position), index(I[1]))),
+            -Element, Element);
+      });
+  Expr Kept = IsOneSided && !IsInverse ? sym::floorDiv(Length, 2) + 1 : Length;
+  for (auto [Position, Dim] : llvm::enumerate(Dims))
+    Dim = D.pick(equal(Axis, static_cast<double>(Position)), Kept, Dim);
+  Dims.emplace_back(GivesReals ? 1 : 2);
+  return D.yield(D.reshaped(
+      D.compute(X->element(), {Flat[0], Kept, Flat[2], Dims.back()},
+                [&](Indices I) {
+                  Scalar Element =
+                      D.read(Spectra, {I[3], I[1], I[0] * Flat[2] + I[2]});
+                  return IsInverse ? Element / real(Length) : Element;
+                }),
+      Dims));
+}
+
+static Error stft(Definition &D) {
+  Value X = D.input(0);
+  Value Window = D.input(2);
+  if (X->rank() == 2)
+    X = D.reshaped(X, {X->shape()[0], X->shape()[1], 1});
+  TC_CHECK(D.requireExactRank(X, 3, "signal"));
+  TC_CHECK(D.requireAlike({X, Window}, Floats));
+  TC_TRY(Expr Parts, readParts(D, X));
+  TC_TRY(Expr Step, readLength(D, D.input(1), "frame step"));
+  TC_TRY(Expr Length,
+         readLength(D, D.input(3), "frame length",
+                    Window ? Window->Type.count() : X->shape()[1]));
+  TC_CHECK(D.requireShape(Window, {Length}, "window"));
+  TC_CHECK(D.require(lessEqual(index(Length), index(X->shape()[1])),
+                     "the signal is shorter than a frame"));
+  TC_TRY(Expr Frames,
+         D.size(index(sym::floorDiv(X->shape()[1] - Length, Step) + 1)));
+  Shape All{X->shape()[0], Frames};
+  Value Spectra = transform(
+      D, Length, sym::product(All), /*IsInverse=*/false, [&](Indices I) {
+        Shape Frame = sym::unflatten(I[2], All);
+        Scalar Element =
+            cast(DType::F64, D.read(X, {Frame[0], Frame[1] * Step + I[1], I[0]},
+                                    inRange(I[0], Parts)));
+        return Window ? Element * cast(DType::F64, D.read(Window, I[1]))
+                      : Element;
+      });
+  Expr Kept = D.flag("onesided", true) ? sym::floorDiv(Length, 2) + 1 : Length;
+  return D.yield(X->element(), {All[0], Frames, Kept, 2}, [&](Indices I) {
+    return D.read(Spectra, {I[3], I[2], I[0] * Frames + I[1]});
+  });
+}
+
+/// The sum of \p Weights[k] * cos(2 pi k n / period).
+static Error cosineWindow(Definition &D, ArrayRef<double> Weights) {
+  TC_TRY(Scalar Wanted, D.singleInteger(D.input(0), "size"));
+  TC_TRY(Expr Size, D.size(Wanted));
+  Expr Period = D.flag("periodic", true) ? Size : sym::max(Size - 1, 1);
+  return D.yield(D.type("output_datatype", DType::F32), Size, [&](Indices I) {
+    Scalar Sum = constant(DType::F64, 0);
+    for (auto [K, Weight] : llvm::enumerate(Weights))
+      Sum = Sum + apply(Op::Cos,
+                        real(I[0]) / real(Period) *
+                            (2 * std::numbers::pi * static_cast<double>(K))) *
+                      Weight;
+    return Sum;
+  });
+}
+
+static Error hannWindow(Definition &D) { return cosineWindow(D, {0.5, -0.5}); }
+static Error hammingWindow(Definition &D) {
+  return cosineWindow(D, {25.0 / 46, -21.0 / 46});
+}
+static Error blackmanWindow(Definition &D) {
+  return cosineWindow(D, {0.42, -0.5, 0.08});
+}
+
+static Error melWeightMatrix(Definition &D) {
+  TC_TRY(Expr Bands, readLength(D, D.input(0), "number of bands"));
+  TC_TRY(Expr Length, readLength(D, D.input(1), "length"));
+  TC_TRY(Expr Rate, readLength(D, D.input(2), "sample rate"));
+  TC_TRY(Scalar Low, D.single(D.input(3), "lower edge"));
+  TC_TRY(Scalar High, D.single(D.input(4), "upper edge"));
+  // The edges are evenly spaced in log(1 + f / 700).
+  Value Edges = D.compute(DType::F64, Bands + 2, [&](Indices I) {
+    auto Mel = [](const Scalar &Hertz) {
+      return apply(Op::Log, cast(DType::F64, Hertz) / 700 + 1);
+    };
+    Scalar Hertz =
+        (apply(Op::Exp, Mel(Low) + real(I[0]) * (Mel(High) - Mel(Low)) /
+                                       real(Bands + 2)) -
+         1) *
+        700;
+    return apply(Op::Floor, real(Length + 1) * Hertz / real(Rate));
+  });
+  return D.yield(
+      D.type("output_datatype", DType::F32),
+      {sym::floorDiv(Length, 2) + 1, Bands}, [&](Indices I) {
+        Scalar Bin = real(I[0]);
+        Scalar Peak = D.read(Edges, I[1] + 1);
+        Scalar Foot = select(less(Bin, Peak), D.read(Edges, I[1]),
+                             D.read(Edges, I[1] + 2));
+        return select(
+            equal(Bin, Peak), constant(DType::F64, 1),
+            maximum(1 - apply(Op::Abs, (Bin - Peak) / (Foot - Peak)), 0));
+      });
+}
+
+ArrayRef<Operator> signalOperators() {
+  static constexpr Operator Table[] = {
+      {"BlackmanWindow", 1, 1, blackmanWindow},
+      {"DFT", 1, 3, dft},
+      {"HammingWindow", 1, 1, hammingWindow},
+      {"HannWindow", 1, 1, hannWindow},
+      {"MelWeightMatrix", 5, 5, melWeightMatrix},
+      {"STFT", 2, 4, stft},
+  };
+  return Table;
+}
+
+} // namespace tensorc::ops

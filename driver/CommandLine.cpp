@@ -55,6 +55,9 @@ private:
     Sub->add_option("input", C.Input,
                     "The file to read, or - for standard input")
         ->required();
+    Sub->add_option("--params", C.Params,
+                    "An MXNet symbol's weights (default: the NAME-EPOCH.params "
+                    "beside it)");
     addList(*Sub, "--input-shapes", Shapes,
             "Fix inputs' shapes: \"x:[1,3,224,224] y:[1]\"");
     addList(*Sub, "--dim", Dimensions, "Fix a named dimension: batch=1")

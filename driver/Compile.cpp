@@ -257,7 +257,7 @@ Error compile(Input &In, const CompileOptions &O) {
 }
 
 Error compile(const CompileOptions &O) {
-  TC_TRY(Input In, Input::open(O.Input));
+  TC_TRY(Input In, Input::open(O));
   return compile(In, O);
 }
 

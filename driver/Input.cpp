@@ -34,6 +34,9 @@ static Error refuseForeign(StringRef Data) {
     return error("this text is in UTF-16", "save it as UTF-8");
   if (Data.substr(4, 4) == "TFL3")
     return error("this is a TensorFlow Lite model", Export);
+  if (Data.starts_with(mxnet::ParamsMagic))
+    return error("this is an MXNet params file, which holds only weights",
+                 "give its NAME-symbol.json, and this file as --params");
   if (Data.starts_with(link::WeightsMagic))
     return error("this is a weights file",
                  "give its artifact, and this file as --weights");
@@ -54,7 +57,9 @@ static Error classify(Input &In) {
   std::string Extension = extensionOf(In.Path);
   TC_CHECK(refuseForeign(Data));
   In.Kind = kindOfBinary(Data);
-  if (In.Kind != Stage::Model || Data.starts_with("\x08") ||
+  In.IsMxnet = In.Kind == Stage::Model &&
+               (Data.ltrim().starts_with("{") || Extension == ".json");
+  if (In.Kind != Stage::Model || In.IsMxnet || Data.starts_with("\x08") ||
       Extension == ".onnx")
     return Error::success();
   if (Extension == ".s")
@@ -77,16 +82,30 @@ static Error classify(Input &In) {
   return P.takeError();
 }
 
-Expected<Input> Input::open(StringRef Path) {
-  TC_TRY(SourceFile File, SourceFile::open(Path));
+Expected<Input> Input::open(const CompileOptions &O) {
+  TC_TRY(SourceFile File, SourceFile::open(O.Input));
   Input In{std::move(File)};
-  TC_CHECK(withPlace(classify(In), displayName(Path)));
+  TC_CHECK(withPlace(classify(In), In.name()));
+  In.ParamsPath = O.Params;
+  if (!In.IsMxnet && !O.Params.empty())
+    return usageError("--params goes with an MXNet symbol, and '" + In.name() +
+                      "' is not one");
   return In;
+}
+
+Expected<mxnet::Checkpoint> Input::readCheckpoint() {
+  TC_TRY(auto Model, placed(mxnet::Checkpoint::read(*this, ParamsPath)));
+  ParamsPath = Model.ParamsPath;
+  return Model;
 }
 
 Expected<graph::Graph> Input::readGraph(const ShapeOverrides &Shapes) {
   if (Kind != Stage::Model)
     return parseGraph(*this, Shapes);
+  if (IsMxnet) {
+    TC_TRY(mxnet::Checkpoint Model, readCheckpoint());
+    return placed(mxnet::importGraph(Model, Shapes));
+  }
   TC_TRY(onnx::Model Model, onnx::readModel(*this));
   return importOnnx(Model, Shapes);
 }
@@ -97,6 +116,8 @@ void Input::protectFrom(OutputSet &Outputs, StringRef Output,
     return;
   Outputs.Protected = companionPaths();
   Outputs.Protected.push_back(Path);
+  if (!ParamsPath.empty())
+    Outputs.Protected.push_back(ParamsPath);
 }
 
 template <typename IR>

@@ -4,16 +4,20 @@
 #include "Options.h"
 
 #include "Loop/Loop.h"
+#include "Mxnet/Checkpoint.h"
 
 namespace tensorc::driver {
 
 struct Input : SourceFile {
   Stage Kind = Stage::Model;
-  Settings Remembered; ///< By IR text.
+  Settings Remembered;    ///< By IR text.
+  bool IsMxnet = false;   ///< A model is ONNX otherwise.
+  std::string ParamsPath; ///< From --params, or found when the model is read.
 
   /// Reads the file and finds out what it is, from its contents first.
-  static Expected<Input> open(StringRef Path);
+  static Expected<Input> open(const CompileOptions &O);
 
+  Expected<mxnet::Checkpoint> readCheckpoint();
   /// For a model or graph text.
   Expected<graph::Graph> readGraph(const ShapeOverrides &Shapes);
   /// Keeps \p Outputs from replacing this file or the weights that were read

@@ -84,8 +84,30 @@ static Expected<json::Object> describeModel(Input &In,
   return Report;
 }
 
+/// The same goes for a checkpoint, whose inputs may also lack their shapes.
+static Expected<json::Object> describeCheckpoint(Input &In,
+                                                 const ShapeOverrides &Shapes) {
+  TC_TRY(mxnet::Checkpoint Model, In.readCheckpoint());
+  TC_TRY(mxnet::Summary S, mxnet::summarize(Model, Shapes));
+  if (S.Shapeless.empty() &&
+      llvm::all_of(S.Operators, [](const auto &U) { return U.Supported; })) {
+    TC_TRY(graph::Graph G, mxnet::importGraph(Model, Shapes));
+    return describeGraph(G, S.Operators);
+  }
+  json::Object Signature = signatureOf(S.Inputs, {});
+  for (const Port &P : S.Shapeless)
+    Signature.getArray("inputs")->push_back(
+        json::Object{{"name", jsonText(P.Name)},
+                     {"type", nameOf(P.Type.Element)},
+                     {"shape", nullptr}});
+  return json::Object{{"signature", std::move(Signature)},
+                      {"operators", toJson(S.Operators)}};
+}
+
 static Expected<json::Object> describe(Input &In,
                                        const ShapeOverrides &Shapes) {
+  if (In.IsMxnet)
+    return describeCheckpoint(In, Shapes);
   if (In.Kind == Stage::Model)
     return describeModel(In, Shapes);
   if (In.Kind <= Stage::OptGraph) {
@@ -114,6 +136,8 @@ static Expected<json::Object> describe(Input &In,
 static std::string plain(const json::Value &V, StringRef Comma = ", ") {
   if (std::optional<StringRef> Text = V.getAsString())
     return harmless(*Text);
+  if (V.getAsNull())
+    return "unknown";
   const json::Array *List = V.getAsArray();
   if (!List)
     return text("{0}", V);
@@ -203,7 +227,7 @@ static void printDot(const graph::Graph &G, raw_ostream &OS) {
 }
 
 Error inspect(const Options &O) {
-  TC_TRY(Input In, Input::open(O.Compile.Input));
+  TC_TRY(Input In, Input::open(O.Compile));
   if (O.Dot) {
     if (In.Kind > Stage::OptGraph)
       return usageError("--dot draws a model or graph text");
@@ -213,7 +237,7 @@ Error inspect(const Options &O) {
     return Error::success();
   }
   TC_TRY(json::Object Report, In.placed(describe(In, O.Compile.Shapes)));
-  Report["kind"] = nameOf(In.Kind);
+  Report["kind"] = In.IsMxnet ? "mxnet" : nameOf(In.Kind);
   if (O.Json)
     llvm::outs() << text("{0:2}\n", json::Value(std::move(Report)));
   else

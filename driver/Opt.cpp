@@ -55,7 +55,7 @@ static Error runPasses(Input &In, const Options &O, OutputSet &Outputs) {
 
 Error opt(const Options &O) {
   TC_CHECK(checkPassNames(O.Compile.Passes));
-  TC_TRY(Input In, Input::open(O.Compile.Input));
+  TC_TRY(Input In, Input::open(O.Compile));
   if (In.Kind > Stage::OptLoops)
     return errorAt(displayName(In.Path),
                    "passes run on a model, graph text or loop text");

@@ -8,6 +8,7 @@ namespace tensorc::driver {
 
 struct CompileOptions {
   std::string Input;
+  std::string Params;
   std::string Output;
   std::optional<Stage> Emit;
   TargetName Machine;

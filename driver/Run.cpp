@@ -189,7 +189,7 @@ static Error runInput(const Input &In, const Options &O) {
 }
 
 Error run(const Options &O) {
-  TC_TRY(Input In, Input::open(O.Compile.Input));
+  TC_TRY(Input In, Input::open(O.Compile));
   return withPlace(runInput(In, O), displayName(In.Path));
 }
 

@@ -39,6 +39,11 @@ tensorc_library(Frontend DEPENDS Ops SOURCES
   Frontend/OnnxOrder.cpp Frontend/OnnxProto.cpp Frontend/OnnxSequences.cpp
   Frontend/OnnxTensor.cpp Frontend/ShapeOverrides.cpp)
 
+tensorc_library(Mxnet DEPENDS Frontend SOURCES
+  Mxnet/Arithmetic.cpp Mxnet/Attributes.cpp Mxnet/Checkpoint.cpp
+  Mxnet/Layers.cpp Mxnet/Mapping.cpp Mxnet/Outline.cpp Mxnet/Params.cpp
+  Mxnet/Reshape.cpp Mxnet/Shapes.cpp Mxnet/Symbol.cpp Mxnet/Windows.cpp)
+
 tensorc_library(Transforms DEPENDS Ops SOURCES
   Transforms/Common.cpp Transforms/DeadCode.cpp Transforms/Expand.cpp
   Transforms/FoldBatchNorm.cpp Transforms/FoldConstants.cpp Transforms/Fuse.cpp

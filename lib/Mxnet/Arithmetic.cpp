@@ -104,6 +104,7 @@ ArrayRef<Operator> arithmeticOperators() {
       {"sigmoid", unary, "Sigmoid"},
       {"sign", unary, "Sign"},
       {"sin", unary, "Sin"},
+      {"softsign", unary, "Softsign"},
       {"sqrt", unary, "Sqrt"},
       {"tanh", unary, "Tanh"},
       {"square", square},

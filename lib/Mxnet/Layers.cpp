@@ -36,11 +36,14 @@ static Mapping simply(StringRef Target, const graph::Attributes &Attrs = {}) {
 }
 
 static Mapping activation(Attributes &A, StringRef) {
-  StringRef Kind = A.choice("act_type", {"relu", "sigmoid", "tanh"});
+  StringRef Kind =
+      A.choice("act_type", {"relu", "sigmoid", "tanh", "softrelu", "softsign"});
   return simply(llvm::StringSwitch<StringRef>(Kind)
                     .Case("relu", "Relu")
                     .Case("sigmoid", "Sigmoid")
-                    .Default("Tanh"));
+                    .Case("tanh", "Tanh")
+                    .Case("softrelu", "Softplus")
+                    .Default("Softsign"));
 }
 
 /// There is one slope for each channel, or one for all.
@@ -56,17 +59,18 @@ static Expected<Value> prelu(Call &C) {
 }
 
 static Mapping leakyRelu(Attributes &A, StringRef) {
-  StringRef Kind =
-      A.choice("act_type", {"leaky", "prelu", "rrelu", "gelu"}, "leaky");
+  StringRef Kind = A.choice(
+      "act_type", {"leaky", "prelu", "rrelu", "elu", "selu", "gelu"}, "leaky");
   double Slope = A.real("slope", 0.25);
   // At inference, a random slope is the middle of its range.
   double Middle =
       (A.real("lower_bound", 0.125) + A.real("upper_bound", 0.334)) / 2;
   if (Kind == "prelu")
     return {prelu, {{}, {Slot::Weight, "gamma"}}};
-  if (Kind == "gelu")
-    return simply("Gelu");
-  return simply("LeakyRelu", {{"alpha", Kind == "rrelu" ? Middle : Slope}});
+  if (Kind == "selu" || Kind == "gelu")
+    return simply(Kind == "selu" ? "Selu" : "Gelu");
+  return simply(Kind == "elu" ? "Elu" : "LeakyRelu",
+                {{"alpha", Kind == "rrelu" ? Middle : Slope}});
 }
 
 /// Applies \p Target, which wants the channels on axis \p Wanted, to an input
@@ -114,12 +118,22 @@ static Mapping batchNorm(Attributes &A, StringRef) {
            {Slot::Weight, "moving_var"}}};
 }
 
+static std::vector<Slot> scaledInputs() {
+  return {{}, {Slot::Weight, "gamma"}, {Slot::Weight, "beta"}};
+}
+
+static Mapping instanceNorm(Attributes &A, StringRef Target) {
+  double Epsilon = A.real("eps", 1e-3);
+  return {[=](Call &C) { return normalize(C, Target, 1, 1, Epsilon); },
+          scaledInputs()};
+}
+
 static Mapping layerNorm(Attributes &A, StringRef Target) {
   A.ignore({"output_mean_var"});
   double Epsilon = A.real("eps", 1e-5);
   int64_t Axis = A.integer("axis", -1);
   return {[=](Call &C) { return normalize(C, Target, Axis, -1, Epsilon); },
-          {{}, {Slot::Weight, "gamma"}, {Slot::Weight, "beta"}}};
+          scaledInputs()};
 }
 
 /// ONNX's LpNormalization has no epsilon.
@@ -137,6 +151,16 @@ static Mapping l2Normalization(Attributes &A, StringRef) {
     TC_TRY(Norm, C.op("Sqrt", {Norm}));
     return C.op("Div", {X, Norm});
   }};
+}
+
+static Mapping localResponseNorm(Attributes &A, StringRef) {
+  int64_t Size = A.count("nsize");
+  if (Size % 2 == 0)
+    A.refuse("nsize", "it must be odd");
+  return simply("LRN", {{"size", Size},
+                        {"alpha", A.real("alpha", 1e-4)},
+                        {"beta", A.real("beta", 0.75)},
+                        {"bias", A.real("knorm", 2)}});
 }
 
 static Mapping softmax(Attributes &A, StringRef Target) {
@@ -196,8 +220,10 @@ ArrayRef<Operator> layerOperators() {
       {"LeakyReLU", leakyRelu},
       {"BatchNorm BatchNorm_v1 CuDNNBatchNorm _contrib_SyncBatchNorm",
        batchNorm},
+      {"InstanceNorm", instanceNorm, "InstanceNormalization"},
       {"LayerNorm", layerNorm, "LayerNormalization"},
       {"L2Normalization", l2Normalization},
+      {"LRN", localResponseNorm},
       {"softmax", softmax, "Softmax"},
       {"log_softmax", softmax, "LogSoftmax"},
       {"SoftmaxActivation", softmaxActivation},

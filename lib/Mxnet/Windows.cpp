@@ -40,7 +40,8 @@ static bool allAre(const Tuple &Items, int64_t Wanted) {
   return llvm::all_of(Items, [&](int64_t Item) { return Item == Wanted; });
 }
 
-static Mapping convolution(Attributes &A, StringRef) {
+template <bool Transposed>
+static Mapping convolution(Attributes &A, StringRef Target) {
   A.ignore({"workspace", "cudnn_tune", "cudnn_off"});
   Window W = Window::read(A);
   int64_t Filters = A.count("num_filter");
@@ -50,20 +51,25 @@ static Mapping convolution(Attributes &A, StringRef) {
   graph::Attributes Attrs = W.attributes(W.Pads);
   Attrs["dilations"] = toShape(A.steps("dilate", W.rank(), 1));
   Attrs["group"] = Groups;
+  if (Transposed) {
+    Attrs["output_padding"] = toShape(A.steps("adj", W.rank(), 0));
+    if (!allAre(A.tuple("target_shape"), 0))
+      A.refuse("target_shape", "give pad and adj instead");
+  }
   Mapping M{[=](Call &C) -> Expected<Value> {
     TC_CHECK(C.requireRank(W.rank() + 2, W.rank() + 2));
     // The named operator checks the input's channels, and says so.
     Shape Dims = C.In[1]->shape();
     Dims.resize(2, 1);
-    Dims[0] = Filters;
+    Dims[Transposed ? 1 : 0] = Transposed ? Filters / Groups : Filters;
     llvm::append_range(Dims, W.Kernel);
     TC_CHECK(C.requireShape(C.In[1], Dims));
     if (C.In.size() > 2)
       TC_CHECK(C.requireShape(C.In[2], {Filters}));
-    return C.op("Conv", C.In, Attrs);
+    return C.op(Target, C.In, Attrs);
   }};
   M.Inputs.push_back({Slot::Weight, "weight"});
-  if (!A.flag("no_bias"))
+  if (!A.flag("no_bias", Transposed))
     M.Inputs.push_back({Slot::Weight, "bias"});
   return M;
 }
@@ -208,7 +214,8 @@ static Mapping adaptivePooling(Attributes &A, StringRef) {
 
 ArrayRef<Operator> windowOperators() {
   static constexpr Operator Table[] = {
-      {"Convolution Convolution_v1", convolution},
+      {"Convolution Convolution_v1", convolution<false>, "Conv"},
+      {"Deconvolution", convolution<true>, "ConvTranspose"},
       {"Pooling", pooling},
       {"_contrib_AdaptiveAvgPooling2D", adaptivePooling},
   };

@@ -155,6 +155,19 @@ OPERATORS = {
         Pooling(x, global_pool=True, pool_type="lp", p_value=2)
         contrib.AdaptiveAvgPooling2D(x, output_size=1)
     """,
+    "elu": """
+        Group([LeakyReLU(x, act_type="elu", slope=0.7), LeakyReLU(x, act_type="selu")])
+        Group([Activation(x * 50, act_type=kind) for kind in ("softrelu", "softsign")])
+        softsign(x)
+    """,
+    "local-normalisation": """
+        Group([LRN(x, nsize=3), LRN(concat(x, y), nsize=5, alpha=0.5, beta=0.6, knorm=1.5)])
+        Group([InstanceNorm(x), InstanceNorm(x, eps=0.5)])
+    """,
+    "deconvolution": """
+        Deconvolution(x, kernel=(3, 2), stride=(2, 3), pad=(1, 0), adj=(1, 2), num_filter=3)
+        Deconvolution(x, kernel=(2, 2), dilate=(2, 1), num_filter=6, num_group=2, no_bias=False)
+    """,
 }
 
 

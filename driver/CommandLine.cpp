@@ -10,7 +10,8 @@
 namespace tensorc::driver {
 namespace {
 
-constexpr StringRef Commands[] = {"compile", "run", "opt", "inspect"};
+constexpr StringRef Commands[] = {"compile", "run", "opt", "inspect",
+                                  "operators"};
 
 class CommandLine {
 public:
@@ -25,6 +26,7 @@ public:
         *addCommand("run", "Run an artifact, or compile a model and run it"));
     addOpt(*addCommand("opt", "Run named passes on IR text"));
     addInspect(*addCommand("inspect", "Describe a model or an artifact"));
+    App.add_subcommand("operators", "List the ONNX operators that tensorc has");
   }
 
   Expected<Options> parse(std::vector<std::string> Words) {
@@ -186,9 +188,9 @@ private:
       std::string Near = suggest(C.Input, Commands);
       if (!Near.empty())
         return usageError("unknown subcommand '" + C.Input + "'", Near);
-      return usageError("there are two inputs, '" + C.Input + "' and '" +
-                            Extras[0] + "'",
-                        "the subcommands are compile, run, opt and inspect");
+      return usageError(
+          "there are two inputs, '" + C.Input + "' and '" + Extras[0] + "'",
+          "the subcommands are " + llvm::join(ArrayRef(Commands), ", "));
     }
     std::vector<std::string> Known;
     for (const CLI::Option *Option : Sub.get_options())

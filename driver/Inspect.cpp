@@ -80,7 +80,7 @@ static Expected<json::Object> describeModel(Input &In,
   json::Object Report = describeGraph(G, Uses);
   if (!Importable)
     Report.erase("cost");
-  Report["opset"] = Model.Opset;
+  Report["opset"] = Model.Opsets.lookup("");
   return Report;
 }
 

@@ -17,6 +17,9 @@ static Error dispatch(ArrayRef<const char *> Arguments) {
     return opt(O);
   case Command::Inspect:
     return inspect(O);
+  case Command::Operators:
+    printOperatorTable(llvm::outs());
+    break;
   case Command::None:
     break;
   }

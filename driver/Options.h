@@ -41,7 +41,7 @@ struct RunOptions {
   bool Profile = false;
 };
 
-enum class Command : uint8_t { None, Compile, Run, Opt, Inspect };
+enum class Command : uint8_t { None, Compile, Run, Opt, Inspect, Operators };
 
 struct Options {
   Command Job = Command::None; ///< None after --help or --version.

@@ -44,6 +44,9 @@ assignArrays(ArrayRef<std::string> Arguments, ArrayRef<Port> Ports,
       return error(text("there are more arrays than {0}s", Role), Listed);
     *Free = A;
   }
+  for (auto [P, A] : llvm::zip(Ports, Assigned))
+    if (A)
+      A->adopt(P.Type.Element);
   return Assigned;
 }
 

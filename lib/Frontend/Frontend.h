@@ -48,10 +48,13 @@ Expected<graph::Graph> importOnnxInputs(const onnx::Model &M,
 struct OperatorUse {
   std::string Name; ///< With its domain, outside the default one.
   std::string FirstNode;
+  int64_t Opset = 0;
   unsigned Count = 0;
   bool Supported = false;
 };
 /// Sorted by name.
 std::vector<OperatorUse> listOperators(const onnx::Model &M);
+/// Every ONNX operator that can be imported, by family, as a Markdown table.
+void printOperatorTable(raw_ostream &OS);
 
 } // namespace tensorc

@@ -40,7 +40,8 @@ Expected<const Graph *> Site::body(StringRef Name) const {
 }
 
 static const Form *findForm(StringRef Name) {
-  for (ArrayRef<Form> Table : {controlFlowForms(), sequenceForms()})
+  for (ArrayRef<Form> Table :
+       {constantForms(), controlFlowForms(), sequenceForms()})
     for (const Form &F : Table)
       if (F.Name == Name)
         return &F;
@@ -50,8 +51,7 @@ static const Form *findForm(StringRef Name) {
 bool isBuiltIn(const Node &N) {
   // Sizes is tensorc's own.
   return N.Domain.empty() && N.Operator != "Sizes" &&
-         (N.Operator == "Constant" || findForm(N.Operator) ||
-          ops::findOperator(successorOf(N.Operator)));
+         (findForm(N.Operator) || ops::findOperator(successorOf(N.Operator)));
 }
 
 static Expected<Value> readAttribute(const Site &At, const Tensor &T) {
@@ -61,7 +61,7 @@ static Expected<Value> readAttribute(const Site &At, const Tensor &T) {
   return Data;
 }
 
-static Expected<Value> importConstant(const Site &At) {
+static Expected<Value> readConstant(const Site &At) {
   if (At.N.Attributes.size() != 1)
     return At.fail("it must have exactly one attribute");
   const Attribute &A = At.N.Attributes[0];
@@ -87,12 +87,18 @@ static Expected<Value> importConstant(const Site &At) {
   return graph::makeConstant(Type, {std::ssize(Numbers)}, Numbers);
 }
 
+static Expected<Items> importConstant(Site &At) {
+  TC_TRY(Value Data, readConstant(At));
+  return asItems(Data);
+}
+
+ArrayRef<Form> constantForms() {
+  static constexpr Form Table[] = {{"Constant", importConstant}};
+  return Table;
+}
+
 static Expected<Items> importOperator(Site &At) {
   const Node &N = At.N;
-  if (N.Operator == "Constant") {
-    TC_TRY(Value Data, importConstant(At));
-    return asItems(Data);
-  }
   if (N.Operator == "Identity" && At.Inputs.size() == 1 &&
       !N.Inputs[0].empty() && !At.tensor(0))
     return At.Inputs;
@@ -189,7 +195,8 @@ Expected<Items> Scope::call(const Site &At, const Function &Callee) {
     return At.fail("a graph as a function's attribute is not supported");
   llvm::append_range(Attributes, Callee.Defaults);
   Scope Inner(M, At.B);
-  Inner.Opset = Callee.Opset == 0 ? M.Opset : Callee.Opset;
+  Inner.Opset =
+      (Callee.Opsets.contains("") ? Callee.Opsets : M.Opsets).lookup("");
   TC_CHECK(checkOpset(Inner.Opset));
   Inner.Passed = Attributes;
   Inner.Prefix = At.B.Loc.Origins[0].Name + "/";

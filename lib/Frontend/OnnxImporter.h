@@ -46,6 +46,7 @@ struct Form {
   StringRef Name;
   Expected<Items> (*Import)(Site &);
 };
+ArrayRef<Form> constantForms();
 ArrayRef<Form> controlFlowForms();
 ArrayRef<Form> sequenceForms();
 
@@ -59,7 +60,7 @@ std::vector<const Node *> inRunningOrder(const Graph &G);
 class Scope {
 public:
   Scope(const Model &M, graph::Builder Into)
-      : M(M), Into(std::move(Into)), Opset(M.Opset) {}
+      : M(M), Into(std::move(Into)), Opset(M.Opsets.lookup("")) {}
 
   void bind(StringRef Name, Item Meaning) { Bound[Name] = std::move(Meaning); }
   /// Goes on after a node fails, to report the others too.

@@ -2,6 +2,7 @@
 #include "Frontend/Frontend.h"
 #include "Frontend/OnnxImporter.h"
 #include "Frontend/OnnxOpsets.h"
+#include "Ops/Operators.h"
 
 namespace tensorc {
 using graph::Value;
@@ -15,8 +16,8 @@ std::vector<OperatorUse> listOperators(const onnx::Model &M) {
       std::string Name =
           (N.Domain + (N.Domain.empty() ? "" : ".") + N.Operator).str();
       const onnx::Function *Callee = M.functionOf(N);
-      ++Uses.try_emplace(Name, Name, N.label().str(), 0,
-                         Callee || onnx::isBuiltIn(N))
+      ++Uses.try_emplace(Name, Name, N.label().str(), M.Opsets.lookup(N.Domain),
+                         0, Callee || onnx::isBuiltIn(N))
             .first->second.Count;
       if (Callee && Called.insert(Callee).second)
         Pending.push_back(&Callee->Body);
@@ -30,6 +31,23 @@ std::vector<OperatorUse> listOperators(const onnx::Model &M) {
   return {Sorted.begin(), Sorted.end()};
 }
 
+void printOperatorTable(raw_ostream &OS) {
+  auto Row = [&](StringRef Title, const auto &Members) {
+    std::vector<StringRef> Names;
+    for (const auto &Member : Members)
+      if (onnx::isBuiltIn({.Operator = Member.Name}))
+        Names.push_back(Member.Name);
+    OS << "| " << Title << " | " << llvm::join(Names, ", ") << " |\n";
+  };
+  OS << "| Family | Operators |\n|---|---|\n";
+  for (const ops::Family &F : ops::families())
+    Row(F.Title, F.Members);
+  Row("Constants", onnx::constantForms());
+  Row("Control flow", onnx::controlFlowForms());
+  Row("Sequences and optionals", onnx::sequenceForms());
+  Row("Deprecated", onnx::renamings());
+}
+
 static Error refuseUnsupported(const onnx::Model &M) {
   Error All = Error::success();
   for (const OperatorUse &Use : listOperators(M)) {
@@ -38,7 +56,7 @@ static Error refuseUnsupported(const onnx::Model &M) {
     Location Loc{"", {{Use.FirstNode, Use.Name}}};
     All = llvm::joinErrors(
         std::move(All),
-        Loc.error(text("this operator is not supported (opset {0})", M.Opset),
+        Loc.error(text("this operator is not supported (opset {0})", Use.Opset),
                   Use.Count > 1 ? text("{0} nodes use it", Use.Count) : ""));
   }
   return All;
@@ -92,7 +110,7 @@ static Expected<graph::Graph> importInputs(const onnx::Model &M,
 
 static Expected<graph::Graph> importGraph(const onnx::Model &M,
                                           const ShapeOverrides &Overrides) {
-  TC_CHECK(onnx::checkOpset(M.Opset));
+  TC_CHECK(onnx::checkOpset(M.Opsets.lookup("")));
   TC_TRY(graph::Graph G, importInputs(M, Overrides));
   onnx::Scope Main(M, graph::Builder(G.Main));
   for (const Value &Input : G.Main.Params)

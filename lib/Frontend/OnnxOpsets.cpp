@@ -16,10 +16,17 @@ Error checkOpset(int64_t Opset) {
                "onnx.version_converter can convert it");
 }
 
+ArrayRef<Renaming> renamings() {
+  static constexpr Renaming Table[] = {{"Scatter", "ScatterElements"},
+                                       {"Upsample", "Resize"}};
+  return Table;
+}
+
 StringRef successorOf(StringRef Name) {
-  if (Name == "Scatter")
-    return "ScatterElements";
-  return Name == "Upsample" ? "Resize" : Name;
+  for (const Renaming &R : renamings())
+    if (R.Name == Name)
+      return R.Successor;
+  return Name;
 }
 
 namespace {

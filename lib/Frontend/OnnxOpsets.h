@@ -8,6 +8,11 @@ namespace tensorc::onnx {
 constexpr int64_t NewestOpset = 27;
 Error checkOpset(int64_t Opset);
 
+struct Renaming {
+  StringRef Name;
+  StringRef Successor;
+};
+ArrayRef<Renaming> renamings();
 /// The operator that took the place of \p Name, or else that name.
 StringRef successorOf(StringRef Name);
 

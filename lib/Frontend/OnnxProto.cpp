@@ -150,9 +150,9 @@ static Graph readGraph(StringRef Message, unsigned Depth) {
   return G;
 }
 
-static void readOpset(StringRef Import, int64_t &Opset) {
-  if (canonical(findBytes(Import, 1).value_or("")).empty())
-    Opset = findInteger(Import, 2, 0);
+static void readOpset(StringRef Import, llvm::StringMap<int64_t> &Opsets) {
+  Opsets[canonical(findBytes(Import, 1).value_or(""))] =
+      findInteger(Import, 2, 0);
 }
 
 static void addFunction(Model &M, StringRef Message) {
@@ -165,7 +165,7 @@ static void addFunction(Model &M, StringRef Message) {
     else if (F.number() == 7)
       Own.Body.Nodes.push_back(readNode(F.bytes(), 0));
     else if (F.number() == 9)
-      readOpset(F.bytes(), Own.Opset);
+      readOpset(F.bytes(), Own.Opsets);
     else if (F.number() == 11)
       Own.Defaults.push_back(readAttribute(F.bytes(), 0));
   }
@@ -207,7 +207,7 @@ Expected<Model> readModel(SourceFile &File) {
         M.Main = readGraph(F.bytes(), 0);
         HasGraph = true;
       } else if (F.number() == 8) {
-        readOpset(F.bytes(), M.Opset);
+        readOpset(F.bytes(), M.Opsets);
         HasOpsets = true;
       } else if (F.number() == 25) {
         addFunction(M, F.bytes());

@@ -27,13 +27,13 @@ struct Attribute {
 };
 
 struct Node {
-  StringRef Name;
-  StringRef Operator;
-  StringRef Domain;
-  StringRef Overload;
-  std::vector<StringRef> Inputs;
-  std::vector<StringRef> Outputs;
-  std::vector<Attribute> Attributes;
+  StringRef Name{};
+  StringRef Operator{};
+  StringRef Domain{};
+  StringRef Overload{};
+  std::vector<StringRef> Inputs{};
+  std::vector<StringRef> Outputs{};
+  std::vector<Attribute> Attributes{};
 
   /// The node's name, or failing that its first output's.
   [[nodiscard]] StringRef label() const {
@@ -64,13 +64,14 @@ struct Graph {
 
 struct Function {
   Graph Body;
-  int64_t Opset = 0;
+  llvm::StringMap<int64_t> Opsets;
   std::vector<Attribute> Defaults;
 };
 
 struct Model {
   SourceFile &File;
-  int64_t Opset = 0; ///< Of the default domain.
+
+  llvm::StringMap<int64_t> Opsets{}; ///< By domain.
   Graph Main{};
   /// By domain, name and overload.
   std::map<std::tuple<StringRef, StringRef, StringRef>, Function> Functions{};

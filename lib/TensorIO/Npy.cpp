@@ -1,6 +1,8 @@
 // NumPy's array format: a magic string, a Python dict, and the elements.
 #include "TensorIO/TensorFiles.h"
 
+#include "Scalar/Arithmetic.h"
+
 #include "llvm/Support/Endian.h"
 
 namespace tensorc {
@@ -16,6 +18,10 @@ static Expected<DType> elementNamed(StringRef Code) {
   // ml_dtypes saves bfloat16 as two opaque bytes.
   if (Code == "V2")
     return DType::BF16;
+  if (Code == "f1")
+    return DType::F8E5M2;
+  if (Code == "V1")
+    return DType::U8;
   for (const DTypeInfo &Info : allDTypes())
     if (!Code.empty() && Info.NumPyCode == Code)
       return Info.Type;
@@ -62,6 +68,7 @@ Expected<Array> readNpy(const Bytes &File) {
 
   Array A;
   TC_TRY(A.Type.Element, elementNamed(Code.split('\'').first.ltrim("<>|=")));
+  A.IsUntyped = Code.ltrim("<>|=").starts_with("V1");
   for (StringRef Dim : llvm::split(Dims.split(')').first, ',')) {
     int64_t Size = 0;
     if (Dim.trim().empty())
@@ -84,9 +91,12 @@ Expected<Array> readNpy(const Bytes &File) {
 
 std::string writeNpy(const Array &A) {
   constexpr size_t Alignment = 64;
-  StringRef Code = infoOf(A.Type.Element).NumPyCode;
-  std::string Header = "{'descr': '<" + (Code.empty() ? "V2" : Code.str()) +
-                       "', 'fortran_order': False, 'shape': (";
+  DType Type = A.Type.Element;
+  StringRef Code = infoOf(Type).NumPyCode;
+  std::string Header =
+      "{'descr': '<" +
+      (Code.empty() ? text("V{0}", bytesOf(Type)) : Code.str()) +
+      "', 'fortran_order': False, 'shape': (";
   for (const sym::Expr &Dim : A.Type.Dims)
     Header += text("{0}, ", Dim.offset());
   Header += "), }";
@@ -97,7 +107,12 @@ std::string writeNpy(const Array &A) {
   std::string File = Magic.str();
   File += {1, 0, static_cast<char>(Header.size()),
            static_cast<char>(Header.size() >> 8)};
-  return File + Header + A.Data.Data.str();
+  File += Header;
+  if (!isPacked(Type))
+    return File + A.Data.Data.str();
+  for (int64_t I = 0; I < A.count(); ++I)
+    File += static_cast<char>(reinterpret(Type, DType::U8, A.at(I)).Int);
+  return File;
 }
 
 } // namespace tensorc

@@ -13,6 +13,18 @@ Number Array::at(int64_t Index) const {
   return decode(Type.Element, Data.Data, Index);
 }
 
+void Array::adopt(DType Wanted) {
+  if (!IsUntyped || !isStorageOnly(Wanted) || bitsOf(Wanted) > 8)
+    return;
+  if (isPacked(Wanted)) {
+    std::vector<Number> Values;
+    for (int64_t I = 0; I < count(); ++I)
+      Values.push_back(decode(Wanted, Data.Data.substr(I), 0));
+    Data = Constant::fromNumbers(Wanted, Values)->materialize();
+  }
+  Type.Element = Wanted;
+}
+
 static Expected<std::vector<Array>> decodeFile(StringRef Path) {
   TC_TRY(SourceFile Source, SourceFile::open(Path));
   const Bytes &File = Source.Contents;

@@ -11,9 +11,14 @@ struct Array {
   std::string Name; ///< Empty if only its position says what it is.
   TensorType Type;
   Bytes Data;
+  /// NumPy saves the types under 16 bits that it lacks as one untyped byte
+  /// each.
+  bool IsUntyped = false;
 
   [[nodiscard]] int64_t count() const { return Type.count().offset(); }
   [[nodiscard]] Number at(int64_t Index) const;
+  /// Takes untyped bytes as elements of \p Wanted, if they can be that.
+  void adopt(DType Wanted);
 };
 
 Expected<Array> readNpy(const Bytes &File);

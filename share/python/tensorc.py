@@ -14,7 +14,7 @@ import mmap
 import os
 import threading
 import weakref
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -27,7 +27,33 @@ Path = str | os.PathLike[str]
 _ABI_VERSION = 1
 _CPU = 1
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
-_BFLOAT_CODE = 4
+
+
+class _ExtraType(NamedTuple):
+    """An element type that NumPy lacks: its name in ml_dtypes, and DLPack's code."""
+
+    name: str
+    code: int
+    bits: int
+
+    @property
+    def raw(self) -> np.dtype[Any]:
+        return np.dtype(np.uint16 if self.bits > 8 else np.uint8)
+
+
+_EXTRA_TYPES = {
+    "bf16": _ExtraType("bfloat16", 4, 16),
+    "f8e4m3fn": _ExtraType("float8_e4m3fn", 10, 8),
+    "f8e4m3fnuz": _ExtraType("float8_e4m3fnuz", 11, 8),
+    "f8e5m2": _ExtraType("float8_e5m2", 12, 8),
+    "f8e5m2fnuz": _ExtraType("float8_e5m2fnuz", 13, 8),
+    "f8e8m0": _ExtraType("float8_e8m0fnu", 14, 8),
+    "f4e2m1": _ExtraType("float4_e2m1fn", 17, 4),
+    "i4": _ExtraType("int4", 0, 4),
+    "u4": _ExtraType("uint4", 1, 4),
+    "i2": _ExtraType("int2", 0, 2),
+    "u2": _ExtraType("uint2", 1, 2),
+}
 
 
 class Error(RuntimeError):
@@ -68,14 +94,15 @@ class _Tensor(ctypes.Structure):
 
 
 def _dtype(name: str) -> np.dtype[Any]:
-    """NumPy has no bfloat16: without ml_dtypes, its bits travel as uint16."""
-    if name == "bf16":
+    """Without ml_dtypes, the types that NumPy lacks travel as their bits."""
+    if name in _EXTRA_TYPES:
+        extra = _EXTRA_TYPES[name]
         try:
             import ml_dtypes
         except ImportError:
-            return np.dtype(np.uint16)
-        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-        return bfloat16
+            return extra.raw
+        named: np.dtype[Any] = np.dtype(getattr(ml_dtypes, extra.name, extra.raw))
+        return named
     return np.dtype(bool) if name == "bool" else np.dtype(f"{name[0]}{int(name[1:]) // 8}")
 
 
@@ -85,15 +112,40 @@ def _as_array(value: npt.ArrayLike, wanted: str) -> Array:
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
 
 
+def _pack(array: Array, bits: int) -> Array:
+    """NumPy has a byte for each element; the library has them side by side."""
+    if bits >= 8:
+        return array
+    each = np.unpackbits(array.reshape(-1, 1).view(np.uint8), 1, bits, "little")
+    return np.packbits(each, bitorder="little")
+
+
 def _as_tensor(array: Array, port: dict[str, Any]) -> _Tensor:
-    if array.dtype.name == "bfloat16" or (port["type"] == "bf16" and array.dtype == np.uint16):
-        code = _BFLOAT_CODE
+    extra = next((e for e in _EXTRA_TYPES.values() if e.name == array.dtype.name), None)
+    if port["type"] in _EXTRA_TYPES and array.dtype == _EXTRA_TYPES[port["type"]].raw:
+        extra = _EXTRA_TYPES[port["type"]]
+    if extra:
+        code, bits = extra.code, extra.bits
     elif array.dtype.kind in _TYPE_CODES:
-        code = _TYPE_CODES[array.dtype.kind]
+        code, bits = _TYPE_CODES[array.dtype.kind], array.itemsize * 8
     else:
         raise TypeError(f"input '{port['name']}' must be {port['type']}, but is {array.dtype}")
     shape = (ctypes.c_int64 * array.ndim)(*array.shape)
-    return _Tensor(array.ctypes.data, _CPU, 0, array.ndim, code, array.itemsize * 8, 1, shape)
+    elements = _pack(array, bits)
+    tensor = _Tensor(elements.ctypes.data, _CPU, 0, array.ndim, code, bits, 1, shape)
+    tensor.owner = elements
+    return tensor
+
+
+def _copy_out(tensor: _Tensor, port: dict[str, Any]) -> Array:
+    result = np.empty(tensor.shape[: tensor.ndim], _dtype(port["type"]))
+    if tensor.bits >= 8:
+        ctypes.memmove(result.ctypes.data, tensor.data, result.nbytes)
+        return result
+    count = result.size * tensor.bits
+    packed = np.frombuffer(ctypes.string_at(tensor.data, (count + 7) // 8), np.uint8)
+    each = np.unpackbits(packed, count=count, bitorder="little").reshape(-1, tensor.bits)
+    return np.packbits(each, 1, "little").view(result.dtype).reshape(result.shape)
 
 
 def _read_description(file: int, path: Path) -> dict[str, Any]:
@@ -175,11 +227,7 @@ class Model:
             library.check(
                 library.call("invoke", library.session, inputs, counts[0], outputs, counts[1])
             )
-            results = []
-            for tensor, port in zip(outputs, self.outputs, strict=True):
-                results.append(np.empty(tensor.shape[: tensor.ndim], _dtype(port["type"])))
-                ctypes.memmove(results[-1].ctypes.data, tensor.data, results[-1].nbytes)
-        return results
+            return list(map(_copy_out, outputs, self.outputs))
 
     def close(self) -> None:
         with self._lock:

@@ -17,13 +17,14 @@ option(TENSORC_WERROR "Treat warnings as errors" OFF)
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/llvm)
 find_package(LLD REQUIRED CONFIG HINTS ${LLVM_DIR}/../lld)
 find_package(CLI11 REQUIRED CONFIG)
+find_path(TOMLPLUSPLUS_INCLUDE_DIR toml++/toml.h REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 # What every part of tensorc is compiled with.
 add_library(tensorcOptions INTERFACE)
 target_include_directories(tensorcOptions INTERFACE lib targets)
 target_include_directories(tensorcOptions SYSTEM INTERFACE
-  ${LLVM_INCLUDE_DIRS} ${PROTOZERO_INCLUDE_DIR})
+  ${LLVM_INCLUDE_DIRS} ${PROTOZERO_INCLUDE_DIR} ${TOMLPLUSPLUS_INCLUDE_DIR})
 # Folded constants must not depend on whether the host has FMA. The stable_sort
 # of libstdc++ 12 calls a function that the library itself deprecates.
 target_compile_options(tensorcOptions INTERFACE
@@ -40,6 +41,7 @@ function(tensorc_library name)
   target_link_libraries(tensorc${name} PUBLIC tensorcOptions ${arg_DEPENDS})
 endfunction()
 
+include(lib/Runtime/Embed.cmake)
 add_subdirectory(lib)
 add_subdirectory(targets/cpu)
 add_subdirectory(driver)

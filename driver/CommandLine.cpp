@@ -1,6 +1,8 @@
 // The only file that sees CLI11.
 #include "Options.h"
 
+#include "Target/Descriptions.h"
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -10,8 +12,8 @@
 namespace tensorc::driver {
 namespace {
 
-constexpr StringRef Commands[] = {"compile", "run", "opt", "inspect",
-                                  "operators"};
+constexpr StringRef Commands[] = {"compile", "run",       "opt",
+                                  "inspect", "operators", "targets"};
 
 class CommandLine {
 public:
@@ -27,6 +29,8 @@ public:
     addOpt(*addCommand("opt", "Run named passes on IR text"));
     addInspect(*addCommand("inspect", "Describe a model or an artifact"));
     App.add_subcommand("operators", "List the ONNX operators that tensorc has");
+    App.add_subcommand("targets",
+                       "List the triples and presets that tensorc knows");
   }
 
   Expected<Options> parse(std::vector<std::string> Words) {
@@ -78,7 +82,8 @@ private:
 
   void addPipelineFlags(CLI::App &Sub) {
     Sub.add_option("--target", C.Machine.Triple,
-                   "An LLVM triple (default: this machine)");
+                   "A triple, a preset, a .toml file or TVM's string (default: "
+                   "this machine)");
     Sub.add_option("--cpu", C.Machine.Cpu, "The CPU, or native; also -mcpu=");
     Sub.add_option("--features", C.Machine.Features,
                    "As in +avx2,-fma; also -mattr=");
@@ -115,14 +120,16 @@ private:
         ->required();
     Sub.add_option(
         "--emit", Emit,
-        "graph, opt-graph, loops, opt-loops, llvm, bc, asm, obj, static or "
-        "shared (default: from the output's extension)");
+        "graph, opt-graph, loops, opt-loops, llvm, bc, asm, obj, static, "
+        "shared or exe (default: from the output's extension)");
     CLI::Option *Header =
         Sub.add_option("--header", C.Header,
                        "The C header (default: NAME.h beside the output)");
     Sub.add_flag("--no-header", C.NoHeader, "Write no header")
         ->excludes(Header);
     Sub.add_option("--soname", C.Soname, "Default: the output's file name");
+    Sub.add_option("--implib", C.ImportLibrary,
+                   "A DLL's import library (default: STEM.lib beside it)");
     addBuildFlags(Sub);
   }
 
@@ -155,6 +162,10 @@ private:
                  "Show the first output's five largest values");
     Sub.add_flag("--profile", R.Profile,
                  "Show each kernel's time, speed and source nodes");
+    Sub.add_option(
+        "--launcher", R.At.Launcher,
+        "A command to run another machine's artifact under, such as qemu");
+    Sub.add_option("--remote", R.At.Remote, "Run it on ssh://HOST");
     Sub.add_flag("--json", O.Json, "Report as JSON");
     addBuildFlags(Sub);
   }
@@ -204,6 +215,11 @@ private:
   }
 
   Error interpret() {
+    if (!C.Machine.Triple.empty()) {
+      TC_TRY(TargetName Named, readTarget(C.Machine.Triple));
+      Named.refine({.Cpu = C.Machine.Cpu, .Features = C.Machine.Features});
+      C.Machine = Named;
+    }
     for (const std::string &Text : Shapes)
       TC_CHECK(C.Shapes.addShapes(Text));
     for (const std::string &Text : Dimensions)
@@ -220,7 +236,7 @@ private:
       return usageError(
           "cannot emit '" + Emit + "'",
           "the stages are graph, opt-graph, loops, opt-loops, llvm, "
-          "bc, asm, obj, static and shared");
+          "bc, asm, obj, static, shared and exe");
     return Error::success();
   }
 

@@ -1,5 +1,6 @@
 // `tensorc compile`: carries out a plan, one stage after another.
 #include "Plan.h"
+#include "Programs.h"
 
 #include "Link/Link.h"
 #include "Loop/Lower.h"
@@ -34,6 +35,11 @@ public:
         "write", [&] { return write(Outputs, O.Output, P.Stages.back()); }));
     if (!P.Header.empty())
       TC_CHECK(Outputs.write(P.Header, codegen::generateHeader(About)));
+    if (!P.ImportLibrary.empty()) {
+      TC_TRY(std::string Temporary, Outputs.reserve(P.ImportLibrary));
+      TC_CHECK(link::writeImportLibrary(
+          Temporary, P.Soname, codegen::exportsOf(About, *P.Machine.On)));
+    }
     TC_CHECK(Outputs.commit());
     Passes.finish();
     return Error::success();
@@ -128,11 +134,18 @@ private:
   Error startWeightsObject() {
     if (P.Stages.back() < Stage::Object || !Host->needsWeights())
       return Error::success();
+    bool LinksLast = P.Stages.back() >= Stage::Shared && P.Machine.On->isElf();
+    if (!LinksLast && About.WeightsBytes > link::MostWeightsInObject)
+      return error(
+          text("{0} bytes of weights are too many to link into this file",
+               About.WeightsBytes),
+          "give --weights FILE");
     TC_TRY(WeightsObject, Scratch.path("weights.o"));
     WeightsWritten = std::async(std::launch::async, [this] {
       return writeFile(WeightsObject, [&](raw_ostream &OS) {
-        link::writeWeightsObject(codegen::weightsSymbol(P.ModuleName),
-                                 About.WeightsBytes, Weights, OS);
+        link::writeDataObject(*P.Machine.On,
+                              codegen::weightsSymbol(P.ModuleName),
+                              About.WeightsBytes, Weights, OS);
       });
     });
     return Error::success();
@@ -186,17 +199,30 @@ private:
     }
     TC_TRY(std::string Encoded, Host->encode(Form));
     if (Form == Stage::Assembly && Host->needsWeights())
-      Encoded +=
-          link::weightsAssembly(codegen::weightsSymbol(P.ModuleName), DataFile);
+      Encoded += link::dataAssembly(*P.Machine.On,
+                                    codegen::weightsSymbol(P.ModuleName),
+                                    About.WeightsBytes, DataFile);
     return Into.write(Path, Encoded);
   }
 
-  Error writeArchive(OutputSet &Into, StringRef Path) {
-    TC_TRY(std::string Whole, Scratch.path("whole.o"));
-    TC_CHECK(link::link(link::Product::Object, Objects, Whole, "", Scratch));
-    TC_TRY(Bytes Object, readFile(Whole));
-    TC_TRY(auto Archive, link::archive(Object.Data, P.ModuleName + ".o"));
-    return Into.write(Path, Archive->getBuffer());
+  Error linkAs(StringRef Path, Stage Form) {
+    link::Job Job{link::Product::SharedLibrary,
+                  P.Machine,
+                  Objects,
+                  Path.str(),
+                  P.Soname,
+                  codegen::exportsOf(About, *P.Machine.On),
+                  About.WeightsAreSeparate ? 0 : About.WeightsBytes};
+    if (Form == Stage::Static)
+      return link::archive(Job, P.ModuleName, Scratch);
+    if (Form != Stage::Shared)
+      Job.Kind = Form == Stage::Object ? link::Product::Object
+                                       : link::Product::Program;
+    if (Form == Stage::Program) {
+      TC_TRY(auto Timer, timerObjects(P.Machine, About, Scratch));
+      llvm::append_range(Job.Objects, Timer);
+    }
+    return link::link(Job, Scratch);
   }
 
   Error write(OutputSet &Into, StringRef Path, Stage Form) {
@@ -206,18 +232,14 @@ private:
       return writeText(Into, Path, Loops);
     if (Form <= Stage::Assembly)
       return writeHostModule(Into, Path, Form);
-    if (Form == Stage::Static)
-      return writeArchive(Into, Path);
     TC_TRY(std::string Temporary, Into.reserve(Path));
-    return withPlace(link::link(Form == Stage::Object
-                                    ? link::Product::Object
-                                    : link::Product::SharedLibrary,
-                                Objects, Temporary, P.Soname, Scratch),
-                     Path);
+    return withPlace(linkAs(Temporary, Form), Path);
   }
 
   /// These are kept even if a later stage fails.
   Error saveTemporary(Stage Reached) {
+    if (Reached == Stage::Object && !P.Machine.On->isElf())
+      return Error::success();
     OutputSet Saved;
     In.protectFrom(Saved, "", Reached);
     TC_CHECK(write(Saved, temporaryPath(O.TempsName, Reached), Reached));

@@ -44,11 +44,8 @@ static Error refuseForeign(StringRef Data) {
 }
 
 static Stage kindOfBinary(StringRef Data) {
-  constexpr size_t ElfTypeAt = 16;
-  if (Data.starts_with("\177ELF"))
-    return Data.substr(ElfTypeAt, 1) == "\1" ? Stage::Object : Stage::Shared;
-  if (Data.starts_with("!<arch>"))
-    return Stage::Static;
+  if (std::optional<Stage> Kind = link::kindOfArtifact(Data))
+    return *Kind;
   return Data.starts_with("BC\xC0\xDE") ? Stage::Bitcode : Stage::Model;
 }
 

@@ -17,6 +17,8 @@ static Error dispatch(ArrayRef<const char *> Arguments) {
     return opt(O);
   case Command::Inspect:
     return inspect(O);
+  case Command::Targets:
+    return listTargets();
   case Command::Operators:
     printOperatorTable(llvm::outs());
     break;

@@ -1,6 +1,8 @@
 // What the command line asks for.
 #pragma once
 
+#include "Launch.h"
+
 #include "Frontend/Frontend.h"
 #include "Support/Pass.h"
 
@@ -17,6 +19,7 @@ struct CompileOptions {
   std::string Header;
   bool NoHeader = false;
   std::string Soname;
+  std::string ImportLibrary;
   std::string Weights;
   std::optional<char> OptLevel;
   std::optional<bool> StrictMath;
@@ -39,9 +42,18 @@ struct RunOptions {
   bool PrintTime = false;
   bool PrintTop = false;
   bool Profile = false;
+  Site At;
 };
 
-enum class Command : uint8_t { None, Compile, Run, Opt, Inspect, Operators };
+enum class Command : uint8_t {
+  None,
+  Compile,
+  Run,
+  Opt,
+  Inspect,
+  Operators,
+  Targets
+};
 
 struct Options {
   Command Job = Command::None; ///< None after --help or --version.
@@ -58,5 +70,6 @@ Error compile(const CompileOptions &O);
 Error run(const Options &O);
 Error opt(const Options &O);
 Error inspect(const Options &O);
+Error listTargets();
 
 } // namespace tensorc::driver

@@ -12,11 +12,14 @@ namespace path = llvm::sys::path;
 namespace tensorc::driver {
 
 static constexpr std::pair<Stage, StringRef> Extensions[] = {
-    {Stage::Graph, ".graph"}, {Stage::OptGraph, ".opt.graph"},
-    {Stage::Loops, ".loops"}, {Stage::OptLoops, ".opt.loops"},
-    {Stage::Llvm, ".ll"},     {Stage::Bitcode, ".bc"},
-    {Stage::Assembly, ".s"},  {Stage::Object, ".o"},
-    {Stage::Static, ".a"},    {Stage::Shared, ".so"}};
+    {Stage::Graph, ".graph"},  {Stage::OptGraph, ".opt.graph"},
+    {Stage::Loops, ".loops"},  {Stage::OptLoops, ".opt.loops"},
+    {Stage::Llvm, ".ll"},      {Stage::Bitcode, ".bc"},
+    {Stage::Assembly, ".s"},   {Stage::Object, ".o"},
+    {Stage::Static, ".a"},     {Stage::Shared, ".so"},
+    {Stage::Program, ".exe"},  {Stage::Program, ""},
+    {Stage::Static, ".lib"},   {Stage::Shared, ".dll"},
+    {Stage::Shared, ".dylib"}, {Stage::Shared, ".wasm"}};
 
 std::string temporaryPath(StringRef Output, Stage S) {
   return ((Output == "-" ? "stdout" : Output) +
@@ -37,20 +40,22 @@ static Expected<Stage> finalStage(const Input &In, const CompileOptions &O) {
     return *O.Emit;
   std::string Extension = extensionOf(unversionedName(O.Output));
   for (auto [S, Known] : Extensions)
-    if (Known == Extension)
+    if (Known == Extension && (!Known.empty() || !isStream(O.Output)))
       return (S == Stage::Graph && In.Kind == Stage::OptGraph) ||
                      (S == Stage::Loops && In.Kind == Stage::OptLoops)
                  ? In.Kind
                  : S;
-  return usageError(
-      "cannot tell from the name '" + O.Output + "' what to write",
-      "end it in .so, .a, .o, .s, .ll, .bc, .loops or .graph, or give --emit");
+  return usageError("cannot tell from the name '" + O.Output +
+                        "' what to write",
+                    "end it in .so, .dll, .dylib, .wasm, .a, .o, .exe, .s, "
+                    ".ll, .bc, .loops or .graph, or give --emit");
 }
 
 static Expected<std::vector<Stage>> route(const Input &In, Stage Last) {
   Stage First = In.Kind == Stage::Bitcode ? Stage::Llvm : In.Kind;
   if (First >= Stage::Static)
-    return errorAt(displayName(In.Path), "a library cannot be compiled further",
+    return errorAt(displayName(In.Path),
+                   "a library or a program cannot be compiled further",
                    "'tensorc run' runs it, and 'tensorc inspect' describes it");
   if (Last < First)
     return usageError(
@@ -68,11 +73,10 @@ static Expected<std::vector<Stage>> route(const Input &In, Stage Last) {
 Settings withFlags(Settings S, const CompileOptions &O) {
   if (!O.Machine.Triple.empty())
     S.Machine = O.Machine;
-  if (!O.Machine.Cpu.empty())
+  else if (!O.Machine.Cpu.empty())
     S.Machine = {S.Machine.Triple, O.Machine.Cpu, O.Machine.Features};
-  else if (O.Machine.Triple.empty() && !O.Machine.Features.empty())
-    S.Machine.Features +=
-        (S.Machine.Features.empty() ? "" : ",") + O.Machine.Features;
+  else
+    S.Machine.refine(O.Machine);
   if (!O.ModuleName.empty())
     S.ModuleName = O.ModuleName;
   S.OptLevel = O.OptLevel.value_or(S.OptLevel);
@@ -145,7 +149,7 @@ static Expected<Settings> builtInSettings(const Input &In,
   TC_TRY(Target Had, resolveTarget(S.Machine));
   TC_TRY(Target Asked,
          resolveTarget(O.Machine.empty() ? S.Machine : O.Machine));
-  if (Had.Name.Cpu != Asked.Name.Cpu ||
+  if (Had.On != Asked.On || Had.Name.Cpu != Asked.Name.Cpu ||
       Had.EnabledFeatures != Asked.EnabledFeatures)
     return usageError("this file's code is already generated for " +
                           S.Machine.str(),
@@ -163,6 +167,32 @@ static Error checkFlags(const Input &In, const CompileOptions &O, Stage Last) {
         "give it when going from opt-loops or earlier to llvm or later");
   if (!O.Header.empty() && Last < Stage::Llvm)
     return usageError("there is no header before the llvm stage");
+  return Error::success();
+}
+
+/// Not every platform has every kind of file.
+static Error checkProduct(const Platform &On, Stage Last,
+                          const CompileOptions &O) {
+  std::string Extension = extensionOf(unversionedName(O.Output));
+  auto Refuse = [&](const Twine &What, const Twine &Remedy) {
+    return usageError(What + " for " + On.Triple, Remedy);
+  };
+  if (Last == Stage::Object && !On.isElf())
+    return Refuse("lld cannot merge code and weights into one object",
+                  "give --emit=static, or a name that ends in .a or .lib");
+  if (Last == Stage::Shared && On.LibraryExtension.empty())
+    return Refuse(
+        "there are no shared libraries",
+        "write an object or an archive, and link it into your firmware");
+  if (Last == Stage::Program && !On.hasSystem())
+    return Refuse("tensorc cannot link a program", "write a library instead");
+  if (Last == Stage::Shared && !O.Emit && Extension != On.LibraryExtension)
+    return Refuse("a " + Extension + " file cannot hold code",
+                  "end the name in " + On.LibraryExtension +
+                      ", or give another --target");
+  if (!O.ImportLibrary.empty() &&
+      (Last != Stage::Shared || On.Os != System::Windows))
+    return usageError("--implib goes with a DLL");
   return Error::success();
 }
 
@@ -190,6 +220,7 @@ Expected<Plan> Plan::make(const Input &In, const CompileOptions &O) {
   }
   P.Build = withFlags(P.Build, O);
   TC_TRY(P.Machine, resolveTarget(P.Build.Machine));
+  TC_CHECK(checkProduct(*P.Machine.On, Last, O));
 
   P.ModuleName = P.Build.ModuleName;
   if (P.ModuleName.empty())
@@ -204,7 +235,7 @@ Expected<Plan> Plan::make(const Input &In, const CompileOptions &O) {
                       "give --module-name");
   P.Header = O.Header;
   if (P.Header.empty() && !O.NoHeader && Last >= Stage::Object &&
-      !isStream(O.Output))
+      Last != Stage::Program && !isStream(O.Output))
     P.Header = siblingPath(O.Output, P.ModuleName + ".h");
   TC_CHECK(
       checkIsOurs(P.Header, codegen::isGeneratedHeader,
@@ -213,10 +244,16 @@ Expected<Plan> Plan::make(const Input &In, const CompileOptions &O) {
       O.Weights,
       [](StringRef Data) { return Data.starts_with(link::WeightsMagic); },
       "--weights names a new file, for the compiled model's weights"));
-  P.Soname = isStream(O.Output) ? "lib" + P.ModuleName + ".so"
-                                : path::filename(O.Output).str();
+  P.Soname = isStream(O.Output)
+                 ? "lib" + P.ModuleName + P.Machine.On->LibraryExtension.str()
+                 : path::filename(O.Output).str();
   if (!O.Soname.empty())
     P.Soname = O.Soname;
+  P.ImportLibrary = O.ImportLibrary;
+  if (P.ImportLibrary.empty() && Last == Stage::Shared &&
+      P.Machine.On->Os == System::Windows && !isStream(O.Output))
+    P.ImportLibrary =
+        siblingPath(O.Output, path::stem(O.Output).str() + ".lib");
   return P;
 }
 
@@ -244,7 +281,7 @@ std::string Plan::describe(Stage Next, const CompileOptions &O) const {
   else if (Next == Stage::Llvm)
     How = text("generate module '{0}' for {1} at -O{2}", ModuleName,
                Machine.Name.str(), Build.OptLevel);
-  else if (Next == Stage::Shared)
+  else if (Next >= Stage::Shared)
     How = "link with the embedded lld, as " + Soname;
   else if (Next == Stage::Static)
     How = "archive";
@@ -253,7 +290,7 @@ std::string Plan::describe(Stage Next, const CompileOptions &O) const {
 
   std::vector<std::string> Written;
   if (Next == Stages.back())
-    Written = {O.Output, Header};
+    Written = {O.Output, Header, ImportLibrary};
   else if (O.SaveTemps)
     Written = {temporaryPath(O.TempsName, Next)};
   if (Next == Stages.back() && Next < Stage::Object && !isStream(O.Output))

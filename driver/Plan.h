@@ -14,6 +14,7 @@ struct Plan {
   std::string ModuleName;
   std::string Header; ///< Empty for none.
   std::string Soname;
+  std::string ImportLibrary; ///< Empty for none.
 
   static Expected<Plan> make(const Input &In, const CompileOptions &O);
 

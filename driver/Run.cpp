@@ -123,8 +123,23 @@ static Error gatherInputs(RunJob &Job, const RunOptions &O,
   return Error::success();
 }
 
+static Expected<Target> targetOf(const Input &In, const CompileOptions &O) {
+  if (In.Kind < Stage::Llvm)
+    return resolveTarget(withFlags(In.Remembered, O).Machine);
+  if (In.Kind < Stage::Object) {
+    TC_TRY(auto Host, codegen::HostModule::read(In.Contents.Data, In.Path));
+    return resolveTarget({Host.description().Machine.Triple});
+  }
+  TC_TRY(link::Artifact Artifact, link::readArtifact(In.Contents));
+  if (Artifact.Kind == Stage::Program)
+    return error("this is a program",
+                 "run it by itself, or compile a shared library");
+  return resolveTarget({Artifact.About.Machine.Triple});
+}
+
 /// The path of a shared library for \p In, which is built if \p In is not one.
 static Expected<std::string> obtainLibrary(Input In, CompileOptions O,
+                                           const Platform &On,
                                            ScratchFolder &Scratch) {
   if (In.Kind >= Stage::Static &&
       (!O.Machine.empty() || O.OptLevel || O.StrictMath))
@@ -132,14 +147,17 @@ static Expected<std::string> obtainLibrary(Input In, CompileOptions O,
         "this artifact is already compiled, so compile flags cannot change it");
   if (In.Kind == Stage::Shared && In.Path != "-")
     return In.Path;
-  TC_TRY(O.Output, Scratch.path("libmodel.so"));
+  TC_TRY(O.Output, Scratch.path("libmodel" + On.LibraryExtension));
   if (In.Kind == Stage::Shared) {
     TC_CHECK(writeFile(O.Output, In.Contents.Data));
     return O.Output;
   }
   if (In.Kind == Stage::Static) {
     TC_TRY(link::Artifact Archive, link::readArtifact(In.Contents));
-    In.Contents = Archive.Object;
+    if (!On.isElf())
+      return error("only an archive for Linux or Android can be run",
+                   "compile a shared library instead");
+    In.Contents = Archive.Objects[0];
     In.Kind = Stage::Object;
   }
   if (In.Kind > Stage::OptGraph)
@@ -156,7 +174,10 @@ static Error runInput(const Input &In, const Options &O) {
   const RunOptions &R = O.Run;
   ScratchFolder Scratch;
   RunJob Job;
-  TC_TRY(Job.Library, obtainLibrary(In, O.Compile, Scratch));
+  TC_TRY(Job.Machine, targetOf(In, O.Compile));
+  Job.At = R.At;
+  TC_CHECK(Job.At.checkSuits(*Job.Machine.On));
+  TC_TRY(Job.Library, obtainLibrary(In, O.Compile, *Job.Machine.On, Scratch));
   if (O.Compile.DryRun)
     return Error::success();
   TC_TRY(Bytes Library, readFile(Job.Library));

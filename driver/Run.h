@@ -9,6 +9,8 @@
 namespace tensorc::driver {
 
 struct RunJob {
+  Target Machine;
+  Site At;
   std::string Library;
   std::string WeightsFile;
   codegen::Description About;

@@ -1,23 +1,10 @@
-// Links the runner, and talks to it as Runtime/RunnerProtocol.h describes.
+// Talks to the runner, as Runtime/Programs/RunnerProtocol.h describes.
+#include "Programs.h"
 #include "Run.h"
 
-#include "Link/Link.h"
-#include "Runtime/RunnerProtocol.h"
-#include "cpu/BackEnd.h"
-
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Program.h"
+#include "Runtime/Programs/RunnerProtocol.h"
 
 namespace tensorc::driver {
-
-static Expected<std::string> buildRunner(ScratchFolder &Scratch) {
-  TC_TRY(std::string Object, Scratch.path("runner.o"));
-  TC_TRY(std::string Program, Scratch.path("runner"));
-  TC_TRY(std::string Code, codegen::compileBitcode(cpu::runnerBitcode()));
-  TC_CHECK(writeFile(Object, Code));
-  TC_CHECK(link::link(link::Product::Program, Object, Program, "", Scratch));
-  return Program;
-}
 
 static void writeRequest(const RunJob &Job, raw_ostream &OS) {
   auto Put = [&](const auto &Record) {
@@ -26,6 +13,13 @@ static void writeRequest(const RunJob &Job, raw_ostream &OS) {
   Put(RunRequest{Job.Threads, Job.Repeat,
                  Job.Profile ? std::ssize(Job.About.Calls) : 0,
                  std::ssize(Job.Inputs), std::ssize(Job.About.Outputs)});
+  for (const std::string &Text :
+       {Job.At.nameOf(Job.Library, 1), Job.About.ModuleName,
+        Job.WeightsFile.empty() ? "" : Job.At.nameOf(Job.WeightsFile, 2)}) {
+    Put(std::ssize(Text));
+    OS << Text;
+    OS.write_zeros(-Text.size() % sizeof(int64_t));
+  }
   for (const Array &A : Job.Inputs) {
     const DTypeInfo &Element = infoOf(A.Type.Element);
     Put(WireTensor{Element.DLPackCode, Element.Bits, std::ssize(A.Type.Dims),
@@ -71,29 +65,15 @@ static Expected<RunResult> readReply(const RunJob &Job, const Bytes &Reply) {
 }
 
 Expected<RunResult> runInChild(const RunJob &Job, ScratchFolder &Scratch) {
-  TC_TRY(std::string Runner, buildRunner(Scratch));
+  TC_TRY(std::string Runner, buildRunner(Job.Machine, Scratch));
   TC_TRY(std::string Request, Scratch.path("request"));
-  TC_TRY(std::string Reply, Scratch.path("reply"));
+
   TC_CHECK(writeFile(Request, [&](raw_ostream &OS) { writeRequest(Job, OS); }));
 
-  // Without a slash, dlopen would search the system's folders instead.
-  std::string Library =
-      (StringRef(Job.Library).contains('/') ? "" : "./") + Job.Library;
-  std::vector<StringRef> Arguments{Runner, Library, Job.About.ModuleName};
+  std::vector Files{Runner, Job.Library};
   if (!Job.WeightsFile.empty())
-    Arguments.emplace_back(Job.WeightsFile);
-  std::string Problem;
-  bool DidNotStart = false;
-  int Status = llvm::sys::ExecuteAndWait(Runner, Arguments, std::nullopt,
-                                         {Request, Reply, std::nullopt}, 0, 0,
-                                         &Problem, &DidNotStart);
-  if (DidNotStart)
-    return error("cannot start the runner: " + Problem,
-                 "set TMPDIR to a folder from which programs can run");
-  if (Status != 0)
-    return error("the model's process failed: " +
-                 (Problem.empty() ? text("status {0}", Status) : Problem));
-  TC_TRY(Bytes Contents, readFile(Reply));
+    Files.push_back(Job.WeightsFile);
+  TC_TRY(Bytes Contents, Job.At.run(Files, Request, Scratch));
   return readReply(Job, Contents);
 }
 

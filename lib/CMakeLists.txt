@@ -2,7 +2,7 @@
 
 tensorc_library(Support SOURCES
   Support/Diagnostic.cpp Support/Files.cpp Support/Location.cpp
-  Support/Parser.cpp Support/Pass.cpp Support/SourceFile.cpp)
+  Support/Parser.cpp Support/Pass.cpp Support/SourceFile.cpp Support/Toml.cpp)
 
 tensorc_library(Sym DEPENDS Support SOURCES
   Sym/Bounds.cpp Sym/Expr.cpp Sym/Simplify.cpp Sym/Text.cpp)
@@ -16,7 +16,9 @@ tensorc_library(Tensor DEPENDS Scalar SOURCES
   Tensor/TensorType.cpp)
 
 tensorc_library(Target DEPENDS Support SOURCES
-  Target/Settings.cpp Target/Target.cpp)
+  Target/Descriptions.cpp Target/Platform.cpp Target/Settings.cpp Target/Target.cpp)
+file(GLOB presets CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/share/targets/*.toml)
+tensorc_embed(tensorcTarget Presets ${presets})
 set_source_files_properties(Target/Settings.cpp PROPERTIES
   COMPILE_DEFINITIONS TENSORC_VERSION="${PROJECT_VERSION}")
 
@@ -59,19 +61,22 @@ tensorc_library(Schedule DEPENDS Loop SOURCES
   Schedule/KernelBuilder.cpp Schedule/Nest.cpp Schedule/Point.cpp
   Schedule/Schedule.cpp)
 
-include(Runtime/Embed.cmake)
-
 tensorc_library(CodeGen DEPENDS Loop SOURCES
   CodeGen/Conversions.cpp CodeGen/Description.cpp CodeGen/Descriptor.cpp
   CodeGen/Expressions.cpp
   CodeGen/Header.cpp CodeGen/HostModule.cpp CodeGen/Indices.cpp
   CodeGen/Kernels.cpp CodeGen/MachineCode.cpp CodeGen/Math.cpp
-  CodeGen/Program.cpp)
-tensorc_embed(tensorcCodeGen AbiHeader ${CMAKE_CURRENT_SOURCE_DIR}/Runtime/Abi.h)
+  CodeGen/Program.cpp CodeGen/Runtime.cpp)
+set(files ${CMAKE_CURRENT_SOURCE_DIR}/Runtime/Abi.h)
+tensorc_bitcode(files support linux-armv7 Runtime/Support/Integers.c)
+tensorc_bitcode(files support wasm32 Runtime/Support/Math.c)
+tensorc_bitcode(files support cortex-m Runtime/Support/Math.c)
+tensorc_embed(tensorcCodeGen CodeGenFiles ${files})
 
 tensorc_library(Link DEPENDS CodeGen SOURCES
-  Link/Artifact.cpp Link/Libc.cpp Link/Link.cpp Link/Weights.cpp)
-target_link_libraries(tensorcLink PRIVATE lldELF lldCommon)
+  Link/Artifact.cpp Link/DataObjects.cpp Link/Imports.cpp Link/Link.cpp
+  Link/Weights.cpp)
+target_link_libraries(tensorcLink PRIVATE lldCOFF lldELF lldMachO lldWasm lldCommon)
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(MINIZIP REQUIRED minizip)

@@ -13,7 +13,7 @@ namespace tensorc::codegen {
 
 /// What a back end adds to the host module.
 struct HostRuntime {
-  StringRef Bitcode;
+  std::vector<StringRef> Bitcode;
   std::vector<CpuFeature> Features;
 };
 
@@ -68,7 +68,12 @@ private:
   Description About;
 };
 
-/// The object for a module of bitcode that needs nothing added.
-Expected<std::string> compileBitcode(StringRef Bitcode);
+/// The functions that a shared library for \p On exports.
+std::vector<std::string> exportsOf(const Description &D, const Platform &On);
+
+/// The object for one of Runtime/Programs, which may call the model \p
+/// ModuleName.
+Expected<std::string> compileProgram(StringRef Bitcode, const Target &T,
+                                     StringRef ModuleName);
 
 } // namespace tensorc::codegen

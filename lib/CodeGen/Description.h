@@ -7,9 +7,6 @@
 
 namespace tensorc::codegen {
 
-/// The section of an object or library that holds the JSON.
-constexpr StringRef DescriptionSection = ".tensorc";
-
 struct KernelCall {
   std::string Name;
   sym::Expr Flops; ///< Zero if it depends on data.

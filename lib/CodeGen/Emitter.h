@@ -40,7 +40,12 @@ public:
 
 protected:
   llvm::Type *typeOf(DType Type, unsigned Lanes = 1);
+  /// As an i64.
   llvm::Value *emit(const sym::Expr &E);
+  /// Its low bits, if it does not fit in \p Type.
+  llvm::Value *emit(const sym::Expr &E, llvm::IntegerType *Type);
+  /// The cheapest type that holds every value of each of \p Values.
+  llvm::IntegerType *typeFor(ArrayRef<sym::Expr> Values);
   llvm::Value *emit(const Scalar &Root);
   /// Starts on an expression, and returns it as its nodes are to be emitted.
   Scalar begin(const Scalar &Root);
@@ -76,7 +81,7 @@ private:
   };
 
   llvm::Value *emit(const sym::Atom &A);
-  llvm::Value *emit(const sym::Term &T);
+  llvm::Value *emit(const sym::Term &T, llvm::IntegerType *Type);
   unsigned orderOf(const sym::Term &T);
   llvm::Value *operand(const Scalar &S, unsigned Lanes = 1);
   llvm::Value *emitNode(const ScalarNode &N);
@@ -123,6 +128,17 @@ private:
 /// Reads LLVM text or bitcode.
 Expected<std::unique_ptr<llvm::Module>>
 parseLlvm(StringRef Contents, StringRef Path, llvm::LLVMContext &Context);
+
+/// The module flags that say what functions with no CPU of their own are for.
+constexpr StringRef RuntimeCpuKey = "tensorc.cpu";
+constexpr StringRef RuntimeFeaturesKey = "tensorc.features";
+/// Links \p Parts, each some bitcode, into a module for \p T.
+Expected<std::unique_ptr<llvm::Module>> loadRuntime(ArrayRef<StringRef> Parts,
+                                                    const Target &T,
+                                                    llvm::LLVMContext &Context);
+Error linkBitcode(llvm::Module &IR, StringRef Bitcode, const Target &T);
+/// Replaces what would call a library that \p T lacks with Runtime/Support.
+Error supplySupport(llvm::Module &IR, const Target &T);
 
 /// Takes the session, the buffers and the sizes.
 llvm::Function *emitKernel(ModuleEmitter &M, const loop::Function &Kernel);

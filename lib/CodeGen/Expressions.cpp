@@ -46,7 +46,8 @@ Value *ExpressionEmitter::operand(const Scalar &S, unsigned Lanes) {
 
 Scalar ExpressionEmitter::begin(const Scalar &Root) {
   Values.clear();
-  return expandMath(Root, M.Machine.has("f16c"));
+  return expandMath(Root, M.Machine.has("f16c") ||
+                              M.Machine.On->Arch == Architecture::Arm64);
 }
 
 Value *ExpressionEmitter::emit(const Scalar &Root) {
@@ -63,8 +64,10 @@ void ExpressionEmitter::assign(const Scalar &Target, const Scalar &Source) {
 
 Value *ExpressionEmitter::addressOf(const ScalarNode &Load) {
   Type *Element = typeOf(inMemory(Load.Type));
-  Value *Address =
-      B.CreateGEP(Element, pointerTo(Load.Slot), emit(Load.Indices[0]));
+  Value *Address = B.CreateGEP(Element, pointerTo(Load.Slot),
+                               emit(Load.Indices[0], M.Machine.On->is64Bit()
+                                                         ? B.getInt64Ty()
+                                                         : B.getInt32Ty()));
   return Load.lookup(0) ? B.CreateGEP(Element, Address, operand(Load.lookup(0)))
                         : Address;
 }

@@ -1,9 +1,10 @@
 // Writes an artifact's C header.
 #include "CodeGen/Description.h"
 #include "Runtime/Model.h"
+#include "Support/Embedded.h"
 
 namespace tensorc::embedded {
-extern const std::string_view AbiHeader;
+extern const Folder CodeGenFiles;
 } // namespace tensorc::embedded
 
 namespace tensorc::codegen {
@@ -43,7 +44,7 @@ public:
                commentText(D.Machine.Triple), commentText(D.Machine.Cpu))
        << text("#ifndef TENSORC_MODULE_{0}_H\n#define TENSORC_MODULE_{0}_H\n\n",
                Name)
-       << embedded::AbiHeader << '\n';
+       << embedded::CodeGenFiles["Abi.h"] << '\n';
     writeSizes();
     OS << "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n";
     writeFunctions();

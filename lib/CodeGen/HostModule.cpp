@@ -12,12 +12,23 @@ namespace tensorc::codegen {
 static constexpr StringRef DescriptionName = "model.description";
 static constexpr StringRef DataFileKey = "tensorc.data";
 
-/// The suffix of each exported function, and its name until it is exported.
+/// The suffix of each exported function, and its name until it is exported. The
+/// last two are WebAssembly's.
 static constexpr std::pair<StringRef, StringRef> EntryPoints[] = {
     {"_create", "entryCreate"}, {"_destroy", "entryDestroy"},
     {"_error", "entryError"},   {"_describe", "entryDescribe"},
     {"_invoke", "entryInvoke"}, {"_output_shape", "entryOutputShape"},
-    {"_run", "model.run"}};
+    {"_run", "model.run"},      {"_allocate", "entryAllocate"},
+    {"_free", "entryFree"}};
+
+std::vector<std::string> exportsOf(const Description &D, const Platform &On) {
+  std::vector<std::string> Names;
+  for (auto [Suffix, Ignored] :
+       ArrayRef(EntryPoints).drop_back(On.Os == System::Wasm ? 0 : 2))
+    if (Suffix != "_run" || D.hasTypedRun())
+      Names.push_back(D.ModuleName + Suffix.str());
+  return Names;
+}
 
 std::string weightsSymbol(StringRef ModuleName) {
   return ("__tensorc_weights_" + ModuleName).str();
@@ -55,7 +66,8 @@ void HostModule::storeDescription() {
       *Context, text("{0}", json::Value(About.toJson())));
   auto *New = new GlobalVariable(*Module, Json->getType(), /*isConstant=*/true,
                                  GlobalValue::InternalLinkage, Json);
-  New->setSection(DescriptionSection);
+  if (Module->getTargetTriple().isOSLinux())
+    New->setSection(".tensorc");
   if (GlobalVariable *Old = Module->getNamedGlobal(DescriptionName)) {
     Old->replaceAllUsesWith(New);
     Old->eraseFromParent();
@@ -69,20 +81,24 @@ Expected<HostModule> HostModule::generate(const loop::Module &M,
                                           StringRef WeightsHeader) {
   TC_TRY(Target Machine, resolveTarget(M.Options.Machine));
   HostModule Host;
-  TC_TRY(Host.Module, parseLlvm(Runtime.Bitcode, "the runtime", *Host.Context));
+  TC_TRY(Host.Module, loadRuntime(Runtime.Bitcode, Machine, *Host.Context));
   llvm::Module &IR = *Host.Module;
-  IR.setSourceFileName("tensorc");
+
   Description &D = Host.About = Description::of(M, ModuleName);
   D.WeightsBytes = layOutWeights(M).size();
   D.WeightsAreSeparate = !WeightsHeader.empty();
   for (const CpuFeature &Feature : Runtime.Features)
     D.CpuFeatures.emplace_back(Feature.Name);
+  if (!Machine.On->is64Bit() && D.ArenaBytes + D.WeightsBytes > INT32_MAX)
+    return error(text("the model needs {0} bytes, too many for a 32-bit target",
+                      D.ArenaBytes + D.WeightsBytes));
   Host.storeDescription();
 
   ModuleEmitter Emitter(IR, M, Machine);
   Function *Run = D.hasTypedRun() ? emitTypedRun(Emitter, D) : nullptr;
   emitDescriptor(Emitter, D, Runtime, WeightsHeader,
                  IR.getNamedGlobal(DescriptionName));
+  TC_CHECK(supplySupport(IR, Machine));
   // Only the entry points are visible, so any number of models link together.
   for (GlobalValue &Defined : IR.global_values())
     if (!Defined.isDeclaration() && !Defined.hasLocalLinkage())

@@ -11,13 +11,16 @@ Function *ModuleEmitter::define(const Twine &Name, Type *Result,
   Function *F =
       Function::Create(FunctionType::get(Result, Parameters, false),
                        Function::InternalLinkage, "model." + Name, IR);
-  std::string VectorBits = std::to_string(Machine.VectorBytes * 8);
+  std::string VectorBits =
+      std::to_string(std::max<int64_t>(Machine.VectorBytes * 8, 128));
   F->addFnAttr(Attribute::NoUnwind);
   F->addFnAttr("target-cpu", Machine.Name.Cpu);
-  F->addFnAttr("target-features", Machine.Name.Features);
+  F->addFnAttr("target-features", Machine.allFeatures());
   F->addFnAttr("prefer-vector-width", VectorBits);
   F->addFnAttr("min-legal-vector-width", VectorBits);
-  F->setUWTableKind(UWTableKind::Async);
+  // On 32-bit Arm, tables would bring in libgcc's unwinder.
+  if (Machine.On->is64Bit())
+    F->setUWTableKind(UWTableKind::Async);
   if (Source.Options.OptLevel == 's')
     F->addFnAttr(Attribute::OptimizeForSize);
   BasicBlock::Create(IR.getContext(), "entry", F);
@@ -102,35 +105,54 @@ Value *ExpressionEmitter::pointerTo(unsigned Slot) {
   return current(B, Buffers[Slot]);
 }
 
+IntegerType *ExpressionEmitter::typeFor(ArrayRef<sym::Expr> Values) {
+  bool IsNarrow =
+      !M.Machine.On->is64Bit() && llvm::all_of(Values, [](const sym::Expr &E) {
+        sym::Interval Range = sym::rangeOf(E);
+        return Range.Low > INT32_MIN && Range.High < INT32_MAX;
+      });
+  return IsNarrow ? B.getInt32Ty() : B.getInt64Ty();
+}
+
 Value *ExpressionEmitter::emit(const sym::Atom &A) {
   if (A.Kind == sym::AtomKind::Symbol)
     return current(B, Symbols.lookup(&A).Value);
   if (A.Kind == sym::AtomKind::Broadcast)
     return emit(sym::spellOutBroadcast(A));
-  Value *Left = emit(A.Left);
-  Value *Right = emit(A.Right);
+  IntegerType *Own = typeFor({A.Left, A.Right});
+  Value *Left = emit(A.Left, Own);
+  Value *Right = emit(A.Right, Own);
   if (A.Kind == sym::AtomKind::Min || A.Kind == sym::AtomKind::Max)
     return B.CreateBinaryIntrinsic(
         A.Kind == sym::AtomKind::Min ? Intrinsic::smin : Intrinsic::smax, Left,
         Right);
   if (sym::rangeOf(A.Right).Low < 1)
-    Right = B.CreateBinaryIntrinsic(Intrinsic::smax, Right, B.getInt64(1));
+    Right = B.CreateBinaryIntrinsic(Intrinsic::smax, Right,
+                                    ConstantInt::get(Own, 1));
   bool IsDiv = A.Kind == sym::AtomKind::Div;
   if (sym::rangeOf(A.Left).Low >= 0)
     return IsDiv ? B.CreateUDiv(Left, Right) : B.CreateURem(Left, Right);
   // For negative x, the floor of x / y is ~(~x / y).
-  Value *Flip = B.CreateAShr(Left, 63);
+  Value *Flip = B.CreateAShr(Left, Own->getBitWidth() - 1);
   Value *Quotient =
       B.CreateXor(B.CreateUDiv(B.CreateXor(Left, Flip), Right), Flip);
   return IsDiv ? Quotient : B.CreateSub(Left, B.CreateMul(Quotient, Right));
 }
 
-Value *ExpressionEmitter::emit(const sym::Term &T) {
+Value *ExpressionEmitter::emit(const sym::Term &T, IntegerType *Type) {
   Value *Product = nullptr;
-  for (const sym::AtomRef &A : T.Factors)
-    Product = Product ? B.CreateMul(Product, emit(*A)) : emit(*A);
-  return T.Coefficient == 1 ? Product
-                            : B.CreateMul(Product, B.getInt64(T.Coefficient));
+  for (const sym::AtomRef &A : T.Factors) {
+    Value *Factor = B.CreateSExtOrTrunc(emit(*A), Type);
+    Product = Product ? B.CreateMul(Product, Factor) : Factor;
+  }
+  return T.Coefficient == 1
+             ? Product
+             : B.CreateMul(Product,
+                           B.CreateTrunc(B.getInt64(T.Coefficient), Type));
+}
+
+Value *ExpressionEmitter::emit(const sym::Expr &E) {
+  return B.CreateSExt(emit(E, typeFor(E)), B.getInt64Ty());
 }
 
 unsigned ExpressionEmitter::orderOf(const sym::Term &T) {
@@ -143,15 +165,15 @@ unsigned ExpressionEmitter::orderOf(const sym::Term &T) {
 
 // Outer loops' terms are added first, so that their sum can leave inner loops.
 // Terms that are constant by now join the offset, which comes last.
-Value *ExpressionEmitter::emit(const sym::Expr &E) {
+Value *ExpressionEmitter::emit(const sym::Expr &E, IntegerType *Type) {
   SmallVector<std::pair<unsigned, const sym::Term *>> Ordered;
   for (const sym::Term &T : E.terms())
     Ordered.emplace_back(orderOf(T), &T);
   llvm::stable_sort(Ordered, llvm::less_first());
-  Value *Offset = B.getInt64(E.offset());
+  Value *Offset = B.CreateTrunc(B.getInt64(E.offset()), Type);
   Value *Sum = nullptr;
   for (auto [Order, T] : Ordered) {
-    Value *Part = emit(*T);
+    Value *Part = emit(*T, Type);
     if (isa<llvm::Constant>(Part))
       Offset = B.CreateAdd(Offset, Part);
     else

@@ -9,19 +9,22 @@ using loop::Stmt;
 using loop::StmtKind;
 
 void StatementEmitter::emitLoop(const Stmt &For, Value *Begin, Value *End) {
+  IntegerType *Counter = typeFor(For.Symbol.extent());
+  Begin = B.CreateTrunc(Begin, Counter);
+  End = B.CreateTrunc(End, Counter);
   emitIf(B.CreateICmpSLT(Begin, End), [&] {
     BasicBlock *Before = B.GetInsertBlock();
     BasicBlock *Body =
         BasicBlock::Create(B.getContext(), "loop", Before->getParent());
     B.CreateBr(Body);
     B.SetInsertPoint(Body);
-    PHINode *Index = B.CreatePHI(B.getInt64Ty(), 2, For.Symbol.name());
+    PHINode *Index = B.CreatePHI(Counter, 2, For.Symbol.name());
     bind(For.Symbol, Index);
     if (For.Loop == LoopKind::Parallel)
       clearVariables();
     emitBlock(For.Body);
-    Value *Next =
-        B.CreateAdd(Index, B.getInt64(1), "", /*HasNUW=*/true, /*HasNSW=*/true);
+    Value *Next = B.CreateAdd(Index, ConstantInt::get(Counter, 1), "",
+                              /*HasNUW=*/true, /*HasNSW=*/true);
     Index->addIncoming(Begin, Before);
     Index->addIncoming(Next, B.GetInsertBlock());
     BasicBlock *After =

@@ -18,15 +18,27 @@ namespace tensorc::codegen {
 /// For the baseline CPU: each kernel names its own in its attributes, so the
 /// runtime can say that a CPU lacks a feature without using it.
 static Expected<std::unique_ptr<TargetMachine>> machineFor(const Module &IR) {
-  TC_TRY(tensorc::Target Baseline, resolveTarget({IR.getTargetTriple().str()}));
+  const Triple &Name = IR.getTargetTriple();
+  const Platform *On = findPlatform(Name.str());
+  const auto *Cpu = dyn_cast_or_null<MDString>(IR.getModuleFlag(RuntimeCpuKey));
+  const auto *Features =
+      dyn_cast_or_null<MDString>(IR.getModuleFlag(RuntimeFeaturesKey));
+  if (!On || !Cpu || !Features)
+    return error("this LLVM module has lost its target");
+  initializeBackEnd(On->Arch);
   std::string Ignored;
   TargetOptions Options;
   Options.UseInitArray = true;
+  // Plain memcpy, which every C library has, and not __aeabi_memcpy.
+  Options.EABIVersion = EABI::GNU;
+  if (On->Arch == Architecture::RiscV)
+    Options.MCOptions.ABIName = "lp64d";
   return std::unique_ptr<TargetMachine>(
-      TargetRegistry::lookupTarget(IR.getTargetTriple(), Ignored)
-          ->createTargetMachine(IR.getTargetTriple(), Baseline.Name.Cpu, "",
-                                Options, Reloc::PIC_, std::nullopt,
-                                CodeGenOptLevel::Default));
+      TargetRegistry::lookupTarget(Name, Ignored)
+          ->createTargetMachine(Name, Cpu->getString(), Features->getString(),
+                                Options,
+                                On->hasSystem() ? Reloc::PIC_ : Reloc::Static,
+                                std::nullopt, CodeGenOptLevel::Default));
 }
 
 // Schedules have already tiled, unrolled and vectorised. What is left is to put
@@ -128,7 +140,9 @@ Expected<std::vector<std::string>> HostModule::encodeObjects() {
                        OS);
   }
   TC_CHECK(parallelForEachError(Parts, [](std::string &Part) -> Error {
-    TC_TRY(Part, compileBitcode(Part));
+    LLVMContext Own;
+    TC_TRY(auto IR, parseLlvm(Part, "a part", Own));
+    TC_TRY(Part, generateCode(*IR, CodeGenFileType::ObjectFile));
     return Error::success();
   }));
   return Parts;
@@ -147,9 +161,15 @@ Expected<std::string> HostModule::encode(Stage Form) {
   return Encoded;
 }
 
-Expected<std::string> compileBitcode(StringRef Bitcode) {
+Expected<std::string> compileProgram(StringRef Bitcode,
+                                     const tensorc::Target &T,
+                                     StringRef ModuleName) {
   LLVMContext Context;
-  TC_TRY(auto IR, parseLlvm(Bitcode, "the runtime", Context));
+  TC_TRY(auto IR, loadRuntime(Bitcode, T, Context));
+  for (Function &F : *IR)
+    if (StringRef Name = F.getName(); Name.consume_front("model"))
+      F.setName(ModuleName + "_" + Name.lower());
+  TC_CHECK(supplySupport(*IR, T));
   return generateCode(*IR, CodeGenFileType::ObjectFile);
 }
 

@@ -48,9 +48,10 @@ Expected<graph::Graph> importOnnxInputs(const onnx::Model &M,
 struct OperatorUse {
   std::string Name; ///< With its domain, outside the default one.
   std::string FirstNode;
-  int64_t Opset = 0;
+
   unsigned Count = 0;
   bool Supported = false;
+  int64_t Opset = 0;
 };
 /// Sorted by name.
 std::vector<OperatorUse> listOperators(const onnx::Model &M);

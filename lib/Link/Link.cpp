@@ -2,57 +2,171 @@
 
 #include "lld/Common/Driver.h"
 #include "llvm/Object/ArchiveWriter.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
 
+LLD_HAS_DRIVER(coff)
 LLD_HAS_DRIVER(elf)
+LLD_HAS_DRIVER(macho)
+LLD_HAS_DRIVER(wasm)
 
 namespace tensorc::link {
+using Arguments = std::vector<std::string>;
 
-Error runLld(ArrayRef<std::string> Arguments) {
+Error runLld(const Platform &On, ArrayRef<std::string> Given) {
   static bool CanRun = true;
   if (!CanRun)
     return error("the linker cannot run again after its last failure");
-  std::vector<const char *> Words{"ld.lld"};
-  for (const std::string &Argument : Arguments)
+  const char *Name = "ld.lld";
+  if (!On.isElf())
+    Name = On.Os == System::Windows ? "lld-link"
+           : On.Os == System::Mac   ? "ld64.lld"
+                                    : "wasm-ld";
+  std::vector<const char *> Words{Name};
+  for (const std::string &Argument : Given)
     Words.push_back(Argument.c_str());
   std::string Messages;
   llvm::raw_string_ostream OS(Messages);
-  lld::Result Result =
-      lld::lldMain(Words, OS, OS, {{lld::Gnu, &lld::elf::link}});
+  lld::Result Result = lld::lldMain(Words, OS, OS,
+                                    {{lld::Gnu, &lld::elf::link},
+                                     {lld::WinLink, &lld::coff::link},
+                                     {lld::Darwin, &lld::macho::link},
+                                     {lld::Wasm, &lld::wasm::link}});
   CanRun = Result.canRunAgain;
   if (Result.retCode == 0)
     return Error::success();
   StringRef Cause = StringRef(Messages).trim();
-  Cause.consume_front("ld.lld: error: ");
+  Cause.consume_front(std::string(Name) + ": error: ");
   return error("cannot link: " + Cause);
 }
 
-Error link(Product Kind, ArrayRef<std::string> Objects, StringRef Output,
-           StringRef Soname, ScratchFolder &Scratch) {
-  std::vector<std::string> Arguments{"--output=" + Output.str()};
-  llvm::append_range(Arguments, Objects);
-  if (Kind == Product::Object) {
-    Arguments.emplace_back("--relocatable");
-    return runLld(Arguments);
-  }
-  if (Kind == Product::SharedLibrary)
-    llvm::append_values(Arguments, "--shared", "--soname=" + Soname.str(),
-                        "-Bsymbolic");
-  else
-    llvm::append_values(Arguments, "--pie",
-                        "--dynamic-linker=/lib64/ld-linux-x86-64.so.2");
-  llvm::append_values(Arguments, "-zdefs", "-znow", "-ztext", "-znoexecstack",
-                      "--eh-frame-hdr", "--hash-style=both", "--as-needed");
-  TC_TRY(auto Stubs, writeLibcStubs(Scratch));
-  llvm::append_range(Arguments, Stubs);
-  return runLld(Arguments);
+static std::string dynamicLinker(const Target &T) {
+  if (T.On->Os == System::Android)
+    return "/system/bin/linker64";
+  static constexpr std::pair<StringRef, StringRef> ByArchitecture[] = {
+      {"/lib64/ld-linux-x86-64.so.2", "x86_64"},
+      {"/lib/ld-linux-aarch64.so.1", "aarch64"},
+      {"/lib/ld-linux-armhf.so.3", "armhf"},
+      {"/lib/ld-linux-riscv64-lp64d.so.1", "riscv64"}};
+  auto [Glibc, Musl] = ByArchitecture[static_cast<size_t>(T.On->Arch)];
+  return StringRef(T.Name.Triple).contains("musl")
+             ? text("/lib/ld-musl-{0}.so.1", Musl)
+             : Glibc.str();
 }
 
-Expected<std::unique_ptr<llvm::MemoryBuffer>> archive(StringRef Object,
-                                                      StringRef Member) {
-  llvm::NewArchiveMember Only(llvm::MemoryBufferRef(Object, Member));
-  return llvm::writeArchiveToBuffer(Only, llvm::SymtabWritingMode::NormalSymtab,
-                                    llvm::object::Archive::K_GNU,
-                                    /*Deterministic=*/true, /*Thin=*/false);
+static Expected<Arguments> elfArguments(const Job &J, ScratchFolder &Scratch) {
+  if (J.Kind == Product::Object && J.Machine.On->hasSystem())
+    return Arguments{"--relocatable"};
+  if (J.Kind == Product::Object) {
+    // GNU's linker warns if some objects have this note, and libgcc's do not.
+    TC_TRY(std::string Script, Scratch.path("no-note.ld"));
+    TC_CHECK(
+        writeFile(Script, "SECTIONS { /DISCARD/ : { *(.note.GNU-stack) } }"));
+    return Arguments{"--relocatable", "--script=" + Script};
+  }
+  Arguments All{"-zdefs",        "-znow",          "-ztext",
+                "-znoexecstack", "--eh-frame-hdr", "--hash-style=both",
+                "--as-needed"};
+  if (J.Kind == Product::SharedLibrary)
+    llvm::append_values(All, "--shared", "--soname=" + J.Soname, "-Bsymbolic");
+  else
+    llvm::append_values(All, "--pie",
+                        "--dynamic-linker=" + dynamicLinker(J.Machine));
+  if (J.Machine.On->Os == System::Android)
+    All.emplace_back("-zmax-page-size=16384");
+  // Otherwise lld would hold the whole file in memory.
+  if (J.WeightsBytes > MostWeightsInObject / 4) {
+    TC_TRY(std::string Script, Scratch.path("weights-last.ld"));
+    TC_CHECK(writeFile(Script, "SECTIONS { " + WeightsSection.str() +
+                                   " : { *(" + WeightsSection.str() +
+                                   ") } } INSERT AFTER .bss;"));
+    llvm::append_values(All, "--script=" + Script, "--mmap-output-file");
+  }
+  return All;
+}
+
+static Arguments otherArguments(const Job &J) {
+  bool IsLibrary = J.Kind == Product::SharedLibrary;
+  System Os = J.Machine.On->Os;
+  Arguments All;
+  if (Os == System::Windows) {
+    All = {"/machine:x64", "/nodefaultlib", "/noimplib", "/Brepro"};
+    llvm::append_range(All, IsLibrary ? Arguments{"/dll", "/noentry"}
+                                      : Arguments{"/entry:mainCRTStartup",
+                                                  "/subsystem:console"});
+  } else if (Os == System::Mac) {
+    All = {"-arch", "arm64", "-platform_version", "macos",
+           "11.0",  "11.0",  "-fixup_chains"};
+    if (IsLibrary)
+      llvm::append_values(All, "-dylib", "-install_name",
+                          (StringRef(J.Soname).contains('/') ? "" : "@rpath/") +
+                              J.Soname);
+  } else {
+    All = {"--no-entry", "--stack-first", "-z", "stack-size=262144"};
+  }
+  for (const std::string &Name : J.Exports)
+    if (IsLibrary && Os != System::Mac)
+      All.push_back((Os == System::Windows ? "/export:" : "--export=") + Name);
+  return All;
+}
+
+Error link(const Job &J, ScratchFolder &Scratch) {
+  const Platform &On = *J.Machine.On;
+  TC_TRY(Arguments All,
+         On.isElf() ? elfArguments(J, Scratch) : otherArguments(J));
+  llvm::append_range(All, J.Objects);
+  if (J.Kind != Product::Object) {
+    TC_TRY(auto Stubs, writeSystemStubs(On, Scratch));
+    llvm::append_range(All, Stubs);
+  }
+  if (On.isElf()) {
+    All.push_back("--output=" + J.Output);
+    return runLld(On, All);
+  }
+  // The other formats hold the file's own name, which must not be a temporary
+  // one.
+  TC_TRY(std::string Named,
+         Scratch.path(J.Soname.empty() ? "program"
+                                       : llvm::sys::path::filename(J.Soname)));
+  llvm::append_range(All, On.Os == System::Windows ? Arguments{"/out:" + Named}
+                                                   : Arguments{"-o", Named});
+  TC_CHECK(runLld(On, All));
+  std::error_code Code = llvm::sys::fs::copy_file(Named, J.Output);
+  if (llvm::ErrorOr<llvm::sys::fs::perms> Mode =
+          llvm::sys::fs::getPermissions(Named);
+      !Code && Mode)
+    Code = llvm::sys::fs::setPermissions(J.Output, *Mode);
+  return Code ? error("cannot write the file: " + Code.message())
+              : Error::success();
+}
+
+Error archive(const Job &J, StringRef Stem, ScratchFolder &Scratch) {
+  using llvm::object::Archive;
+  const Platform &On = *J.Machine.On;
+  std::vector<std::string> Paths = J.Objects;
+  // Only ELF objects can be merged.
+  if (On.isElf()) {
+    TC_TRY(std::string Whole, Scratch.path("whole.o"));
+    TC_CHECK(link({Product::Object, J.Machine, J.Objects, Whole}, Scratch));
+    Paths = {Whole};
+  }
+  std::vector<Bytes> Contents;
+  std::vector<std::string> Names(Paths.size());
+  std::vector<llvm::NewArchiveMember> Members;
+  for (auto [Number, Path, Name] : llvm::enumerate(Paths, Names)) {
+    TC_TRY(Contents.emplace_back(), readFile(Path));
+    Name =
+        Paths.size() == 1 ? Stem.str() + ".o" : text("{0}.{1}.o", Stem, Number);
+    Members.emplace_back(llvm::MemoryBufferRef(Contents.back().Data, Name));
+  }
+  Archive::Kind Format = On.Os == System::Windows ? Archive::K_COFF
+                         : On.Os == System::Mac   ? Archive::K_DARWIN
+                                                  : Archive::K_GNU;
+  return writeFile(J.Output, [&](raw_ostream &OS) {
+    llvm::cantFail(llvm::writeArchiveToStream(
+        OS, Members, llvm::SymtabWritingMode::NormalSymtab, Format,
+        /*Deterministic=*/true, /*Thin=*/false));
+  });
 }
 
 } // namespace tensorc::link

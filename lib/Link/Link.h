@@ -7,34 +7,55 @@ namespace tensorc::link {
 
 enum class Product : uint8_t { Object, SharedLibrary, Program };
 
-/// \p Soname is for a shared library.
-Error link(Product Kind, ArrayRef<std::string> Objects, StringRef Output,
-           StringRef Soname, ScratchFolder &Scratch);
-/// An archive with \p Object as its only member, under the name \p Member.
-Expected<std::unique_ptr<llvm::MemoryBuffer>> archive(StringRef Object,
-                                                      StringRef Member);
+struct Job {
+  Product Kind;
+  const Target &Machine;
+  std::vector<std::string> Objects;
+  std::string Output;
+  /// These two are for a shared library.
+  std::string Soname{};
+  std::vector<std::string> Exports{};
+  int64_t WeightsBytes = 0;
+};
+
+/// Code cannot reach past this many bytes of weights, unless they come last,
+/// which only tensorc's own link sees to.
+constexpr int64_t MostWeightsInObject = int64_t{3} << 29;
+
+Error link(const Job &J, ScratchFolder &Scratch);
+/// Writes an archive of the objects, whose members' names start with \p Stem.
+Error archive(const Job &J, StringRef Stem, ScratchFolder &Scratch);
+/// Writes what Windows programs link with to call the library \p Dll.
+Error writeImportLibrary(StringRef Path, StringRef Dll,
+                         ArrayRef<std::string> Functions);
 
 /// Whether the C library has a function that a module of this name would
 /// export.
 bool clashesWithLibc(StringRef ModuleName);
 
-/// Streams \p Size bytes of weights into an object that defines \p Symbol.
-void writeWeightsObject(StringRef Symbol, int64_t Size,
-                        const codegen::WeightStream &Weights, raw_ostream &OS);
+/// Streams \p Size bytes into an object that defines \p Symbol, hidden and
+/// read-only.
+void writeDataObject(const Platform &On, StringRef Symbol, int64_t Size,
+                     const codegen::WeightStream &Contents, raw_ostream &OS);
 /// The assembly that does the same, from the file \p DataFile.
-std::string weightsAssembly(StringRef Symbol, StringRef DataFile);
+std::string dataAssembly(const Platform &On, StringRef Symbol, int64_t Size,
+                         StringRef DataFile);
+
 constexpr StringRef WeightsMagic = "tensorcw";
 /// Writes a separate weights file at \p Path, and returns its header.
 Expected<std::string> writeWeightsFile(StringRef Path,
                                        const codegen::WeightStream &Weights);
 
-/// An object, archive or shared library that tensorc wrote.
+/// An object, archive, shared library or program that tensorc wrote.
 struct Artifact {
   Stage Kind;
   codegen::Description About;
-  Bytes Object; ///< The file itself, or an archive's member.
+  /// The file itself, or an archive's members.
+  std::vector<Bytes> Objects;
   std::vector<std::string> NeededLibraries;
 };
+/// What \p File starts like: Object, Static, Shared or Program. Else nothing.
+std::optional<Stage> kindOfArtifact(StringRef File);
 Expected<Artifact> readArtifact(const Bytes &File);
 
 } // namespace tensorc::link

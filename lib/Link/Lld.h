@@ -5,16 +5,22 @@
 
 namespace tensorc::link {
 
-Error runLld(ArrayRef<std::string> Arguments);
+/// Runs the linker for \p On's kind of object.
+Error runLld(const Platform &On, ArrayRef<std::string> Arguments);
 
-/// Writes stand-ins for the C library's files, which hold only the names and
-/// versions of its functions. Returns their paths.
-Expected<std::vector<std::string>> writeLibcStubs(ScratchFolder &Scratch);
+/// Writes stand-ins for the system's libraries, which hold only the names and
+/// versions of their functions. Returns their paths.
+Expected<std::vector<std::string>> writeSystemStubs(const Platform &On,
+                                                    ScratchFolder &Scratch);
 
-/// Writes an object whose one section has \p Size bytes from \p Contents, with
-/// each of \p Symbols at its start: functions if \p IsCode, else hidden data.
-void writeObject(StringRef Section, bool IsCode, ArrayRef<StringRef> Symbols,
-                 int64_t Size, const codegen::WeightStream &Contents,
-                 raw_ostream &OS);
+constexpr StringRef WeightsSection = ".tensorc.weights";
+
+/// Writes an ELF object in which each of \p Functions is an empty function.
+void writeEmptyFunctions(const Platform &On, ArrayRef<StringRef> Functions,
+                         raw_ostream &OS);
+
+template <typename T> StringRef bytesOfRecord(const T &Record) {
+  return {reinterpret_cast<const char *>(&Record), sizeof Record};
+}
 
 } // namespace tensorc::link

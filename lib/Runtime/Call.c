@@ -13,11 +13,13 @@ int enter(tensorc_session *S) {
 static int measure(tensorc_session *S, int64_t Port) {
   const struct PortInfo *Info = &TheModel.Ports[Port];
   int64_t Bits = Info->TypeBits;
-  for (int64_t Axis = 0; Axis < Info->Rank; ++Axis)
-    if (__builtin_mul_overflow(Bits, S->Ports[Port].Shape[Axis], &Bits) ||
-        Bits / 8 > LargestSize)
+  for (int64_t Axis = 0; Axis < Info->Rank; ++Axis) {
+    int64_t Size = S->Ports[Port].Shape[Axis];
+    if (Size != 0 && Bits > 8 * LargestBlock / Size)
       return fail(S, TENSORC_OUT_OF_MEMORY, "'%s' would be too large",
                   Info->Name);
+    Bits *= Size;
+  }
   S->Ports[Port].Bytes = (size_t)((Bits + 7) / 8);
   return TENSORC_OK;
 }
@@ -78,7 +80,7 @@ static int placeOutput(tensorc_session *S, int64_t Port) {
   S->Buffers[Port] =
       Output->Destination && !endangersInput(S, Port)
           ? Output->Destination
-          : acquire(S, &Output->Banks[S->Bank], Output->Bytes, true);
+          : acquire(S, &Output->Banks[S->Bank], (int64_t)Output->Bytes, true);
   return S->Status;
 }
 
@@ -88,8 +90,7 @@ int execute(tensorc_session *S) {
   for (int64_t I = TheModel.InputCount; I < End; ++I)
     if (!TheModel.Ports[I].DependsOnData && placeOutput(S, I))
       return S->Status;
-  char *Scratch =
-      acquire(S, &S->Scratch, (size_t)S->Sizes[TheModel.AxisCount], false);
+  char *Scratch = acquire(S, &S->Scratch, S->Sizes[TheModel.AxisCount], false);
   if (!Scratch)
     return S->Status;
 
@@ -106,7 +107,8 @@ int execute(tensorc_session *S) {
 
   for (int64_t I = TheModel.InputCount; I < End; ++I)
     if (S->Ports[I].Destination && S->Ports[I].Destination != S->Buffers[I])
-      memcpy(S->Ports[I].Destination, S->Buffers[I], S->Ports[I].Bytes);
+      __builtin_memcpy(S->Ports[I].Destination, S->Buffers[I],
+                       S->Ports[I].Bytes);
   keepOutputs(S);
   return TENSORC_OK;
 }
@@ -134,7 +136,7 @@ __attribute__((noinline)) void programMark(tensorc_session *S, int64_t Call) {
 
 /// These two return null after setting the session's error.
 void *programAllocate(tensorc_session *S, int64_t Slot, int64_t Bytes) {
-  return acquire(S, &S->Pool[Slot], (size_t)Bytes, false);
+  return acquire(S, &S->Pool[Slot], Bytes, false);
 }
 
 void *programAllocateOutput(tensorc_session *S, int64_t Port,
@@ -145,5 +147,5 @@ void *programAllocateOutput(tensorc_session *S, int64_t Port,
   if (measure(S, Port))
     return NULL;
   return S->Buffers[Port] =
-             acquire(S, &Output->Banks[S->Bank], Output->Bytes, true);
+             acquire(S, &Output->Banks[S->Bank], (int64_t)Output->Bytes, true);
 }

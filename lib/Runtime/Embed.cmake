@@ -1,13 +1,19 @@
 # Building the runtime as bitcode, and embedding files in tensorc.
 
 if(CMAKE_SCRIPT_MODE_FILE)
-  file(READ ${INPUT} bytes HEX)
-  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+  set(rows)
+  foreach(path IN LISTS INPUTS)
+    cmake_path(GET path FILENAME name)
+    file(READ ${path} bytes HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+    string(APPEND rows "{\"${name}\", \"${bytes}\"sv},\n")
+  endforeach()
   file(WRITE ${OUTPUT}
-    "#include <string_view>\n"
+    "#include \"Support/Embedded.h\"\n"
+    "using namespace std::literals;\n"
     "namespace tensorc::embedded {\n"
-    "static const char Bytes[] = \"${bytes}\";\n"
-    "extern const std::string_view ${NAME}(Bytes, sizeof Bytes - 1);\n"
+    "static constexpr File Files[] = {\n${rows}};\n"
+    "extern const Folder ${NAME}{Files};\n"
     "}\n")
   return()
 endif()
@@ -15,37 +21,52 @@ endif()
 find_program(TENSORC_CLANG clang REQUIRED NO_DEFAULT_PATH PATHS ${LLVM_TOOLS_BINARY_DIR})
 find_program(TENSORC_LLVM_LINK llvm-link REQUIRED NO_DEFAULT_PATH PATHS ${LLVM_TOOLS_BINARY_DIR})
 
-# Defines tensorc::embedded::NAME in TARGET as the contents of FILE.
-function(tensorc_embed target name file)
+# The platforms of Target/Platform.cpp, by what their bitcode is compiled for.
+set(TENSORC_POSIX_PLATFORMS linux-x86_64 linux-aarch64 linux-armv7 linux-riscv64 android macos)
+set(TENSORC_HOSTED_PLATFORMS ${TENSORC_POSIX_PLATFORMS} windows)
+set(TENSORC_FLAGS_linux-x86_64 --target=x86_64-unknown-linux-gnu -fPIC)
+set(TENSORC_FLAGS_linux-aarch64 --target=aarch64-unknown-linux-gnu -fPIC)
+set(TENSORC_FLAGS_linux-armv7 --target=armv7-unknown-linux-gnueabihf -fPIC)
+set(TENSORC_FLAGS_linux-riscv64 --target=riscv64-unknown-linux-gnu -fPIC)
+set(TENSORC_FLAGS_android --target=aarch64-unknown-linux-android -fPIC)
+set(TENSORC_FLAGS_macos --target=arm64-apple-macosx11.0.0)
+set(TENSORC_FLAGS_windows --target=x86_64-pc-windows-msvc -fno-ms-compatibility -fno-ms-extensions)
+set(TENSORC_FLAGS_wasm32 --target=wasm32-unknown-unknown -fvisibility=default)
+set(TENSORC_FLAGS_cortex-m --target=thumbv7m-unknown-none-eabi)
+
+# Defines tensorc::embedded::NAME in TARGET, a folder that holds the given files.
+function(tensorc_embed target name)
   set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
   add_custom_command(OUTPUT ${source}
-    COMMAND ${CMAKE_COMMAND} -DNAME=${name} -DINPUT=${file} -DOUTPUT=${source}
+    COMMAND ${CMAKE_COMMAND} -DNAME=${name} "-DINPUTS=${ARGN}" -DOUTPUT=${source}
             -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
-    DEPENDS ${file} ${CMAKE_CURRENT_FUNCTION_LIST_FILE} VERBATIM)
+    DEPENDS ${ARGN} ${CMAKE_CURRENT_FUNCTION_LIST_FILE} VERBATIM)
   target_sources(${target} PRIVATE ${source})
 endfunction()
 
-# The same, for C files compiled to one module of bitcode. They see no system
-# header, and use only the baseline instruction set.
-function(tensorc_embed_bitcode target name)
+# Compiles C files for PLATFORM to NAME-PLATFORM.bc, and appends its path to the
+# list LIST. They see no system header.
+function(tensorc_bitcode list name platform)
   set(modules)
   foreach(source IN LISTS ARGN)
     cmake_path(ABSOLUTE_PATH source)
     cmake_path(GET source STEM stem)
-    set(module ${CMAKE_CURRENT_BINARY_DIR}/${name}-${stem}.bc)
+    set(module ${CMAKE_CURRENT_BINARY_DIR}/${name}-${platform}-${stem}.bc)
     add_custom_command(OUTPUT ${module}
-      COMMAND ${TENSORC_CLANG} --target=x86_64-unknown-linux-gnu -std=c11 -Os
-              -ffreestanding -nostdlibinc -fPIC -fno-ident -fno-stack-protector
-              -fno-unroll-loops -fno-vectorize -Wall -Wextra
-              -Wno-missing-field-initializers -Werror
+      COMMAND ${TENSORC_CLANG} ${TENSORC_FLAGS_${platform}} -std=c11 -Os
+              -ffreestanding -nostdlibinc -fno-ident -fno-stack-protector
+              -ffp-contract=off -fno-math-errno -fno-unroll-loops -fno-vectorize
+              -fno-slp-vectorize -Wall -Wextra -Wno-missing-field-initializers
+              -Wno-unused-parameter -Werror
               -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -I${PROJECT_SOURCE_DIR}/lib
+              -I${PROJECT_SOURCE_DIR}/targets
               -MD -MF ${module}.d -emit-llvm -c ${source} -o ${module}
       DEPENDS ${source} DEPFILE ${module}.d VERBATIM)
     list(APPEND modules ${module})
   endforeach()
-  set(linked ${CMAKE_CURRENT_BINARY_DIR}/${name}.bc)
+  set(linked ${CMAKE_CURRENT_BINARY_DIR}/${name}-${platform}.bc)
   add_custom_command(OUTPUT ${linked}
     COMMAND ${TENSORC_LLVM_LINK} ${modules} -o ${linked}
     DEPENDS ${modules} VERBATIM)
-  tensorc_embed(${target} ${name} ${linked})
+  set(${list} ${${list}} ${linked} PARENT_SCOPE)
 endfunction()

@@ -46,14 +46,15 @@ static void freeBlock(tensorc_session *S, const char *Data) {
     struct Allocation *Found = *Link;
     if (Found->Contents.Begin == Data) {
       *Link = Found->Next;
-      free(Found);
+      systemFree(Found);
       return;
     }
   }
 }
 
 static char *allocate(tensorc_session *S, size_t Bytes) {
-  struct Allocation *New = malloc(sizeof *New + MemoryAlignment + Bytes);
+  struct Allocation *New =
+      systemAllocate(sizeof *New + MemoryAlignment + Bytes);
   if (!New) {
     fail(S, TENSORC_OUT_OF_MEMORY, "cannot allocate %d bytes", (int64_t)Bytes);
     return NULL;
@@ -65,10 +66,14 @@ static char *allocate(tensorc_session *S, size_t Bytes) {
   return Data;
 }
 
-char *acquire(tensorc_session *S, struct Block *B, size_t Bytes,
+char *acquire(tensorc_session *S, struct Block *B, int64_t Wanted,
               bool IsOutput) {
+  if (Wanted > LargestBlock) {
+    fail(S, TENSORC_OUT_OF_MEMORY, "cannot allocate %d bytes", Wanted);
+    return NULL;
+  }
   // An empty output still has an address of its own.
-  Bytes = alignUp(Bytes == 0 && IsOutput ? 1 : Bytes);
+  size_t Bytes = alignUp(Wanted == 0 && IsOutput ? 1 : (size_t)Wanted);
   if (B->Data && B->Size >= Bytes)
     return B->Data;
   if (S->Arena.Begin) {
@@ -78,7 +83,7 @@ char *acquire(tensorc_session *S, struct Block *B, size_t Bytes,
     // recognised. So outputs are never freed, and double to bound the waste.
     if (!IsOutput)
       freeBlock(S, B->Data);
-    else if (Bytes < 2 * B->Size)
+    else if (Bytes < 2 * B->Size && (int64_t)B->Size < LargestBlock / 2)
       Bytes = 2 * B->Size;
     B->Data = allocate(S, Bytes);
   }
@@ -106,12 +111,4 @@ bool ownsMemory(const tensorc_session *S, const void *Address) {
 void releaseMemory(tensorc_session *S) {
   while (S->Allocations)
     freeBlock(S, S->Allocations->Contents.Begin);
-}
-
-void adviseHugePages(char *Data, size_t Bytes) {
-  const size_t HugePage = (size_t)2 << 20;
-  size_t Skipped = -(uintptr_t)Data % HugePage;
-  if (Bytes >= Skipped + HugePage)
-    madvise(Data + Skipped, (Bytes - Skipped) / HugePage * HugePage,
-            AdviseHugePages);
 }

@@ -29,12 +29,13 @@ struct PortInfo {
   int64_t Moment;
 };
 
-/// A bit of CPUID, and the register state that the system must save for it.
+/// A bit of what CPUID or the system reports, and on x86 the register state
+/// that the system must save for it.
 struct CpuFeature {
   const char *Name;
   int64_t Leaf;
   int64_t Subleaf;
-  int64_t Register; ///< 0 to 3 for eax to edx.
+  int64_t Register; ///< Which 32 bits: on x86, 0 to 3 for eax to edx.
   int64_t Bit;
   int64_t SavedState;
 };

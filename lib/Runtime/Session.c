@@ -22,7 +22,7 @@ static void layOutArrays(tensorc_session *S) {
                      WordsPerPort * sizeof(int64_t),
                  "");
   char *Cursor = (char *)S + SessionHeaderBytes;
-  memset(Cursor, 0, headerBytes() - SessionHeaderBytes);
+  __builtin_memset(Cursor, 0, headerBytes() - SessionHeaderBytes);
   S->Dimensions = carve(&Cursor, TheModel.DimensionCount, sizeof(int64_t));
   S->Sizes = carve(&Cursor, TheModel.AxisCount + 1, sizeof(int64_t));
   S->Buffers = (void **)carve(&Cursor, portCount(), sizeof(void *));
@@ -92,10 +92,10 @@ int entryCreate(const tensorc_options *Options, tensorc_session **Session) {
   char *Memory = Options->arena;
   size_t Size = Options->arena_size;
   if (!Memory)
-    Memory = malloc(Size = Needed + MemoryAlignment);
+    Memory = systemAllocate(Size = Needed + MemoryAlignment);
   // A session without its tensors can still say what went wrong.
   if (!Memory)
-    Memory = malloc(Size = sizeof **Session + MemoryAlignment);
+    Memory = systemAllocate(Size = sizeof **Session + MemoryAlignment);
   if (!Memory)
     return TENSORC_OUT_OF_MEMORY;
   size_t Skipped = (size_t)(alignPointer(Memory) - Memory);
@@ -105,9 +105,9 @@ int entryCreate(const tensorc_options *Options, tensorc_session **Session) {
     adviseHugePages(Memory, Size);
 
   tensorc_session *S = *Session = (tensorc_session *)(Memory + Skipped);
-  memset(S, 0, sizeof *S);
+  __builtin_memset(S, 0, sizeof *S);
   S->Model = &TheModel;
-  S->WeightsFile = -1;
+
   S->Allocation = Options->arena ? NULL : Memory;
   return S->CreateStatus = initialize(S, Options, Size - Skipped, Needed);
 }
@@ -119,12 +119,13 @@ void entryDestroy(tensorc_session *S) {
   closeWeights(S);
   releaseMemory(S);
   if (S->Allocation)
-    free(S->Allocation);
+    systemFree(S->Allocation);
 }
 
 const char *entryError(const tensorc_session *S) {
   if (!S)
-    return "there is no session: there may have been no memory for one";
+    return "there is no session: there may have been no memory for one, or no "
+           "arena where there is no heap";
   return S->Model == &TheModel ? S->Error
                                : "the session belongs to another model";
 }

@@ -1,10 +1,19 @@
 // The runtime that is linked into every artifact. All its state is here.
 #pragma once
 
-#include "Runtime/Libc.h"
 #include "Runtime/Model.h"
+#include "Runtime/System.h"
 
-#include <stdbool.h>
+// The smallest cores have no atomic instructions, and no threads either.
+#if defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'
+#define SHARED_BY_THREADS
+#else
+#define SHARED_BY_THREADS _Atomic
+#endif
+
+/// The most bytes in one piece of memory.
+static const int64_t LargestBlock =
+    sizeof(size_t) < sizeof(int64_t) ? INT32_MAX - 4096 : LargestSize;
 
 /// Defined by the compiler.
 extern const struct Model TheModel;
@@ -36,12 +45,11 @@ struct tensorc_session {
       *Model; ///< First, in every version: it tells models apart.
   int CreateStatus;
   int Status; ///< Of the call in progress.
-  const char *_Atomic KernelFailure;
+  const char *SHARED_BY_THREADS KernelFailure;
   struct ThreadPool *Threads;
 
   const char *Weights;
-  char *WeightsMapping;
-  int WeightsFile;
+  struct MappedFile WeightsFile;
 
   void *Allocation; ///< What to free, unless the arena is the caller's.
   /// If it is not empty, all memory comes from Arena. Calls take turns at its
@@ -80,14 +88,14 @@ void elaborate(tensorc_session *S, const char *Format, ...);
 // Memory.c
 
 void beginMemory(tensorc_session *S);
-/// At least \p Bytes for \p B. On failure null, with the session's error set.
-char *acquire(tensorc_session *S, struct Block *B, size_t Bytes, bool IsOutput);
+/// At least \p Wanted bytes for \p B. On failure null, with the session's error
+/// set.
+char *acquire(tensorc_session *S, struct Block *B, int64_t Wanted,
+              bool IsOutput);
 /// Keeps this call's outputs valid until the next call has returned.
 void keepOutputs(tensorc_session *S);
 bool ownsMemory(const tensorc_session *S, const void *Address);
 void releaseMemory(tensorc_session *S);
-/// Large pages spare the TLB, and spread tensors evenly over the cache.
-void adviseHugePages(char *Data, size_t Bytes);
 static inline char *alignPointer(void *Address) {
   return (char *)Address + (-(uintptr_t)Address % MemoryAlignment);
 }
@@ -112,6 +120,8 @@ void elaborateDimensions(tensorc_session *S);
 int execute(tensorc_session *S);
 
 // The back end's part.
+
+typedef void Task(const void *Closure, int64_t Begin, int64_t End);
 
 int checkCpu(tensorc_session *S);
 /// Null if \p Count, or the default for zero, is one thread.

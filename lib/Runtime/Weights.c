@@ -5,14 +5,20 @@ static size_t fileBytes(void) {
   return WeightsHeaderBytes + (size_t)TheModel.WeightsBytes;
 }
 
+static bool startsLikeOurs(const char *File, size_t Length) {
+  for (size_t I = 0; I < Length; ++I)
+    if (File[I] != TheModel.WeightsHeader[I])
+      return false;
+  return true;
+}
+
 static int adopt(tensorc_session *S, const char *File, size_t Size,
                  const char *Name) {
   enum { MagicBytes = 8 };
-  if (Size < WeightsHeaderBytes ||
-      memcmp(File, TheModel.WeightsHeader, MagicBytes) != 0)
+  if (Size < WeightsHeaderBytes || !startsLikeOurs(File, MagicBytes))
     return fail(S, TENSORC_BAD_WEIGHTS, "%s is not a tensorc weights file",
                 Name);
-  if (memcmp(File, TheModel.WeightsHeader, WeightsHeaderBytes) != 0)
+  if (!startsLikeOurs(File, WeightsHeaderBytes))
     return fail(S, TENSORC_BAD_WEIGHTS, "%s holds the weights of another build",
                 Name);
   if (Size < fileBytes())
@@ -22,17 +28,12 @@ static int adopt(tensorc_session *S, const char *File, size_t Size,
   return TENSORC_OK;
 }
 
-/// The file stays open, so that a session which shares it can map it too.
-static int mapFile(tensorc_session *S, int File, const char *Name) {
-  S->WeightsFile = File;
-  if (File < 0)
+static int adoptFile(tensorc_session *S, const char *Path,
+                     const struct MappedFile *Again) {
+  const char *Name = Path ? Path : "the shared session's weights";
+  if (!mapFile(&S->WeightsFile, Path, Again))
     return fail(S, TENSORC_BAD_WEIGHTS, "cannot open %s", Name);
-  long Size = lseek(File, 0, SeekEnd);
-  char *Mapping = mmap(NULL, fileBytes(), ProtectRead, MapPrivate, File, 0);
-  if (isMapFailure(Mapping))
-    return fail(S, TENSORC_BAD_WEIGHTS, "cannot map %s", Name);
-  S->WeightsMapping = Mapping;
-  return adopt(S, Mapping, Size < 0 ? 0 : (size_t)Size, Name);
+  return adopt(S, S->WeightsFile.Data, S->WeightsFile.Size, Name);
 }
 
 int openWeights(tensorc_session *S, const tensorc_options *Options) {
@@ -51,8 +52,7 @@ int openWeights(tensorc_session *S, const tensorc_options *Options) {
     return fail(S, TENSORC_INVALID_ARGUMENT,
                 "give weights_path or weights_data, not both");
   if (Options->weights_path)
-    return mapFile(S, open(Options->weights_path, OpenCloseOnExec),
-                   Options->weights_path);
+    return adoptFile(S, Options->weights_path, NULL);
   if ((uintptr_t)Options->weights_data % sizeof(int64_t) != 0)
     return fail(S, TENSORC_INVALID_ARGUMENT,
                 "weights_data must be aligned to 8 bytes");
@@ -63,18 +63,13 @@ int openWeights(tensorc_session *S, const tensorc_options *Options) {
     return fail(S, TENSORC_BAD_WEIGHTS,
                 "this artifact's weights are in a separate file: give "
                 "weights_path or weights_data");
-  if (Share->WeightsMapping)
-    return mapFile(S, fcntl(Share->WeightsFile, DuplicateCloseOnExec, 0),
-                   "the shared session's weights");
+  if (Share->WeightsFile.Data)
+    return adoptFile(S, NULL, &Share->WeightsFile);
   S->Weights = Share->Weights;
   return TENSORC_OK;
 }
 
 void closeWeights(tensorc_session *S) {
-  if (!TheModel.WeightsHeader)
-    return;
-  if (S->WeightsMapping)
-    munmap(S->WeightsMapping, fileBytes());
-  if (S->WeightsFile >= 0)
-    close(S->WeightsFile);
+  if (TheModel.WeightsHeader && S->WeightsFile.Data)
+    unmapFile(&S->WeightsFile);
 }

@@ -4,7 +4,7 @@ namespace tensorc {
 
 static constexpr StringRef StageNames[] = {
     "onnx", "graph", "opt-graph", "loops",  "opt-loops", "llvm",
-    "bc",   "asm",   "obj",       "static", "shared"};
+    "bc",   "asm",   "obj",       "static", "shared",    "exe"};
 
 StringRef nameOf(Stage S) { return StageNames[static_cast<size_t>(S)]; }
 
@@ -34,7 +34,8 @@ void Settings::print(raw_ostream &OS) const {
     OS << quote(tensorcVersion()) << '\n';
   for (const auto &[Key, Value] :
        {std::pair("module", ModuleName), std::pair("target", Machine.Triple),
-        std::pair("cpu", Machine.Cpu), std::pair("features", Machine.Features)})
+        std::pair("cpu", Machine.Cpu), std::pair("features", Machine.Features),
+        std::pair("traits", Machine.Traits)})
     if (!Value.empty())
       OS << Key << ' ' << quote(Value) << '\n';
   if (OptLevel != '2')
@@ -80,6 +81,8 @@ Settings Settings::parse(Parser &P) {
       S.Machine.Cpu = P.name();
     } else if (P.accept("features")) {
       S.Machine.Features = P.string();
+    } else if (P.accept("traits")) {
+      S.Machine.Traits = P.string();
     } else if (P.accept("optimize")) {
       if (!llvm::is_contained({"O0", "O1", "O2", "O3", "Os"}, P.spelling()))
         P.failExpecting("O0, O1, O2, O3 or Os");

@@ -19,6 +19,7 @@ enum class Stage : uint8_t {
   Object,
   Static,
   Shared,
+  Program,
 };
 
 /// As `--emit` spells it.

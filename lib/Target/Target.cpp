@@ -13,15 +13,67 @@ std::string TargetName::str() const {
   return Triple + " " + Cpu + (Features.empty() ? "" : " " + Features);
 }
 
-void initializeBackEnds() {
-  static std::once_flag Once;
-  std::call_once(Once, [] {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-    LLVMInitializeX86AsmParser();
-  });
+static std::string joined(StringRef A, StringRef B) {
+  return (A + (A.empty() || B.empty() ? "" : ",") + B).str();
+}
+
+void TargetName::refine(const TargetName &More) {
+  Triple = More.Triple.empty() ? Triple : More.Triple;
+  Cpu = More.Cpu.empty() ? Cpu : More.Cpu;
+  Features = joined(Features, More.Features);
+  Traits = joined(Traits, More.Traits);
+}
+
+std::string Target::allFeatures() const {
+  return joined(On->RequiredFeatures, Name.Features);
+}
+
+TargetName Target::forRuntime() const {
+  if (!On->hasSystem())
+    return {Name.Triple, Name.Cpu, allFeatures()};
+  // LLVM takes NEON for granted on ARMv7.
+  return {Name.Triple, On->BaselineCpu.str(),
+          joined(On->RequiredFeatures,
+                 On->Arch == Architecture::Arm ? "-neon,-d32" : "")};
+}
+
+ArrayRef<Trait> allTraits() {
+  static constexpr Trait Table[] = {
+      {"vectors.bytes", &Target::VectorBytes, 4, 256},
+      {"vectors.registers", &Target::VectorRegisters, 4, 64},
+      {"vectors.fma_per_cycle", &Target::FmaPerCycle, 1, 16},
+      {"vectors.loads_per_cycle", &Target::LoadsPerCycle, 1, 16},
+      {"vectors.fma_latency", &Target::FmaLatency, 1, 64},
+      {"caches.l1", &Target::L1Bytes, 1 << 10, 1 << 30},
+      {"caches.l2", &Target::L2Bytes, 1 << 10, 1 << 30}};
+  return Table;
+}
+
+std::string Trait::whyNot(int64_t Value) const {
+  bool IsWidth = Field == &Target::VectorBytes;
+  if (Value >= Least && Value <= Most &&
+      (!IsWidth || llvm::isPowerOf2_64(Value)))
+    return "";
+  return text("'{0}' must be {1}from {2} to {3}", Name,
+              IsWidth ? "a power of two " : "", Least, Most);
+}
+
+#define TC_INITIALIZE(Name)                                                    \
+  [] {                                                                         \
+    LLVMInitialize##Name##TargetInfo();                                        \
+    LLVMInitialize##Name##Target();                                            \
+    LLVMInitialize##Name##TargetMC();                                          \
+    LLVMInitialize##Name##AsmPrinter();                                        \
+    LLVMInitialize##Name##AsmParser();                                         \
+  }
+
+void initializeBackEnd(Architecture Arch) {
+  static constexpr void (*Initializers[])() = {
+      TC_INITIALIZE(X86), TC_INITIALIZE(AArch64), TC_INITIALIZE(ARM),
+      TC_INITIALIZE(RISCV), TC_INITIALIZE(WebAssembly)};
+  static std::array<std::once_flag, std::size(Initializers)> Once;
+  std::call_once(Once[static_cast<size_t>(Arch)],
+                 Initializers[static_cast<size_t>(Arch)]);
 }
 
 static llvm::StringSet<> enabledFeatures(const llvm::MCSubtargetInfo &Info) {
@@ -62,45 +114,88 @@ static void describeX86(Target &T) {
     T.FmaPerCycle = T.LoadsPerCycle = 1;
 }
 
-Expected<Target> resolveTarget(const TargetName &Name) {
-  initializeBackEnds();
-  bool IsHost = Name.Triple.empty();
-  llvm::Triple Triple(llvm::Triple::normalize(
-      IsHost ? llvm::sys::getProcessTriple() : Name.Triple));
-  std::string Ignored;
-  const llvm::Target *BackEnd =
-      llvm::TargetRegistry::lookupTarget(Triple, Ignored);
-  if (!BackEnd || Triple.getArch() != llvm::Triple::x86_64 ||
-      !Triple.isOSLinux() || Triple.isAndroid() || Triple.isX32())
-    return error("cannot generate code for the target '" +
-                     (IsHost ? Triple.str() : Name.Triple) + "'",
-                 "the supported target is x86_64-linux-gnu");
-  Triple.setVendor(llvm::Triple::UnknownVendor);
-  auto Describe = [&](StringRef Cpu, StringRef Features) {
-    return std::unique_ptr<llvm::MCSubtargetInfo>(
-        BackEnd->createMCSubtargetInfo(Triple, Cpu, Features));
-  };
-  std::unique_ptr<llvm::MCSubtargetInfo> Baseline = Describe("x86-64", "");
-
-  bool IsNative = Name.Cpu == "native" || (IsHost && Name.Cpu.empty());
-  std::string Cpu = Name.Cpu.empty() ? "x86-64" : Name.Cpu;
-  if (IsNative)
-    Cpu = llvm::sys::getHostCPUName();
-  if (!Baseline->isCPUStringValid(Cpu)) {
-    std::vector<StringRef> Known;
-    for (const auto &Processor : Baseline->getAllProcessorDescriptions())
-      Known.emplace_back(Processor.Key);
-    return error("unknown CPU '" + Cpu + "'", suggest(Cpu, Known));
+static void describeHardware(Target &T) {
+  constexpr int64_t Scalar = 4;
+  switch (T.On->Arch) {
+  case Architecture::X86:
+    describeX86(T);
+    break;
+  case Architecture::Arm64:
+    // With none to spare, LLVM spills.
+    T.VectorRegisters = 30;
+    break;
+  case Architecture::Arm:
+    T.FmaPerCycle = T.LoadsPerCycle = 1;
+    if (T.has("mve.fp"))
+      T.VectorRegisters = 8;
+    else if (!T.has("neon"))
+      std::tie(T.VectorBytes, T.VectorRegisters) =
+          std::pair(Scalar, T.has("fpregs") ? 32 : 8);
+    break;
+  case Architecture::RiscV:
+    T.FmaPerCycle = T.LoadsPerCycle = 1;
+    // Masks live in the first register.
+    T.VectorRegisters = 31;
+    T.VectorBytes = T.has("v") ? 16 : Scalar;
+    while (T.has("v") && T.VectorBytes < 64 &&
+           T.has(text("zvl{0}b", T.VectorBytes * 16)))
+      T.VectorBytes *= 2;
+    break;
+  case Architecture::Wasm:
+    // The engine keeps some for itself, and a product needs one without FMA.
+    T.VectorRegisters = 14;
+    T.VectorBytes = T.has("simd128") ? 16 : Scalar;
+    break;
   }
+}
 
-  std::vector<std::string> Features;
-  if (IsNative)
-    Features = hostDifferences(enabledFeatures(*Describe(Cpu, "")));
+static Error applyTraits(Target &T) {
+  for (StringRef Setting : llvm::split(T.Name.Traits, ',')) {
+    auto [Key, Text] = Setting.split('=');
+    const Trait *Known = llvm::find_if(
+        allTraits(), [&](const Trait &Each) { return Each.Name == Key; });
+    int64_t Value = 0;
+    if (Setting.empty())
+      continue;
+    if (Known == allTraits().end() || !llvm::to_integer(Text, Value, 10) ||
+        !Known->whyNot(Value).empty())
+      return error("'" + Setting + "' is not a trait that a target can have");
+    T.*Known->Field = Value;
+  }
+  return Error::success();
+}
+
+/// What the platform's ABI cannot do without.
+static Error checkEssentials(const Target &T) {
+  std::vector<StringRef> Needed;
+  if (T.On->Arch == Architecture::X86)
+    Needed = {"64bit", "sse2"};
+  else if (T.On->Arch == Architecture::Arm64)
+    Needed = {"neon"};
+  else if (T.On->Arch == Architecture::RiscV)
+    Needed = {"64bit", "m", "a", "d"};
+  else if (T.On->Arch == Architecture::Wasm)
+    Needed = {"bulk-memory"};
+  else if (T.On->Os == System::Linux)
+    Needed = {"aclass", "vfp3d16"};
+  else
+    Needed = {"mclass",
+              StringRef(T.Name.Triple).ends_with("hf") ? "fpregs" : "mclass"};
+  for (StringRef Feature : Needed)
+    if (!T.has(Feature))
+      return error("'" + T.Name.str() + "' lacks the feature " + Feature +
+                   ", which that triple needs");
+  return Error::success();
+}
+
+static Expected<std::vector<std::string>>
+readFeatures(StringRef List, const llvm::MCSubtargetInfo &Info) {
   std::vector<StringRef> Known;
-  for (const auto &Feature : Baseline->getAllProcessorFeatures())
+  for (const auto &Feature : Info.getAllProcessorFeatures())
     Known.emplace_back(Feature.Key);
+  std::vector<std::string> Features;
   SmallVector<StringRef> Asked;
-  StringRef(Name.Features).split(Asked, ',', -1, /*KeepEmpty=*/false);
+  List.split(Asked, ',', -1, /*KeepEmpty=*/false);
   for (StringRef Feature : Asked) {
     Feature = Feature.trim();
     char Sign = Feature.consume_front("-") ? '-' : '+';
@@ -110,15 +205,56 @@ Expected<Target> resolveTarget(const TargetName &Name) {
                    suggest(Feature, Known));
     Features.push_back(Sign + Feature.str());
   }
+  return Features;
+}
 
+Expected<Target> resolveTarget(const TargetName &Name) {
+  std::string Written = Name.Triple.empty() ? hostTriple() : Name.Triple;
   Target Result;
-  Result.Name = {Triple.str(), Cpu, llvm::join(Features, ",")};
+  const Platform *On = Result.On = findPlatform(Written);
+  if (!On)
+    return error("cannot generate code for the target '" + Written + "'",
+                 "'tensorc targets' lists the targets");
+  bool IsNative =
+      Name.Cpu == "native" || (Name.Triple.empty() && Name.Cpu.empty());
+  const Platform *Host = findPlatform(hostTriple());
+  if (IsNative && (!Host || Host->Arch != On->Arch))
+    return error("this machine's CPU cannot run " + Written,
+                 "give --cpu a name, or leave it out");
+  std::string Cpu =
+      Name.Cpu.empty() ? baselineCpu(*On, Written).str() : Name.Cpu;
+  if (IsNative)
+    Cpu = llvm::sys::getHostCPUName();
+
+  initializeBackEnd(On->Arch);
+  llvm::Triple Triple(canonicalTriple(*On, Written, Cpu));
+  auto Describe = [&](StringRef Processor, StringRef Features) {
+    std::string Ignored;
+    return std::unique_ptr<llvm::MCSubtargetInfo>(
+        llvm::TargetRegistry::lookupTarget(Triple, Ignored)
+            ->createMCSubtargetInfo(Triple, Processor, Features));
+  };
+  std::unique_ptr<llvm::MCSubtargetInfo> Baseline =
+      Describe(On->BaselineCpu, "");
+  if (!Baseline->isCPUStringValid(Cpu)) {
+    std::vector<StringRef> Known;
+    for (const auto &Processor : Baseline->getAllProcessorDescriptions())
+      Known.emplace_back(Processor.Key);
+    return error("unknown CPU '" + Cpu + "' for " + Written,
+                 suggest(Cpu, Known));
+  }
+  TC_TRY(auto Features, readFeatures(Name.Features, *Baseline));
+  if (IsNative) {
+    std::vector<std::string> Own =
+        hostDifferences(enabledFeatures(*Describe(Cpu, "")));
+    Features.insert(Features.begin(), Own.begin(), Own.end());
+  }
+  Result.Name = {Triple.str(), Cpu, llvm::join(Features, ","), Name.Traits};
   Result.EnabledFeatures =
-      enabledFeatures(*Describe(Cpu, Result.Name.Features));
-  if (!Result.has("64bit") || !Result.has("sse2"))
-    return error("'" + Result.Name.str() + "' cannot run x86-64 code",
-                 "x86-64 needs the features 64bit and sse2");
-  describeX86(Result);
+      enabledFeatures(*Describe(Cpu, Result.allFeatures()));
+  TC_CHECK(checkEssentials(Result));
+  describeHardware(Result);
+  TC_CHECK(applyTraits(Result));
   return Result;
 }
 

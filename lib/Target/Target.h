@@ -1,7 +1,7 @@
 // The machine that code is generated for.
 #pragma once
 
-#include "Support/Diagnostic.h"
+#include "Target/Platform.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -12,35 +12,59 @@ struct TargetName {
   std::string Triple{};
   std::string Cpu{};
   std::string Features{}; ///< `+a,-b`
+  /// What a description says of the hardware:
+  /// `vectors.bytes=32,caches.l2=524288`.
+  std::string Traits{};
 
   bool operator==(const TargetName &) const = default;
   [[nodiscard]] bool empty() const { return *this == TargetName(); }
   [[nodiscard]] std::string str() const;
+  /// Puts what \p More says on top: its lists are appended.
+  void refine(const TargetName &More);
 };
 
 /// All that schedules may know of the machine.
 struct Target {
   TargetName Name; ///< With every default filled in.
+  const Platform *On = nullptr;
   llvm::StringSet<> EnabledFeatures;
-  unsigned VectorBytes = 16;
-  unsigned VectorRegisters = 16;
+  /// Four where there are no vectors: the registers are then the scalar ones.
+  int64_t VectorBytes = 16;
+  int64_t VectorRegisters = 16;
   /// Full-width multiply-adds, and loads, that a core starts in one cycle.
-  unsigned FmaPerCycle = 2;
-  unsigned LoadsPerCycle = 2;
-  unsigned FmaLatency = 4;
+  int64_t FmaPerCycle = 2;
+  int64_t LoadsPerCycle = 2;
+  int64_t FmaLatency = 4;
   int64_t L1Bytes = 32 << 10;
   int64_t L2Bytes = 256 << 10;
 
   [[nodiscard]] bool has(StringRef Feature) const {
     return EnabledFeatures.contains(Feature);
   }
+  /// The platform's own and then Name's.
+  [[nodiscard]] std::string allFeatures() const;
+  /// What the runtime is compiled for. Where there is a system that is the
+  /// baseline, so that it can report a CPU that is too old.
+  [[nodiscard]] TargetName forRuntime() const;
 };
+
+/// A number in Target that a description can set.
+struct Trait {
+  StringRef Name;
+  int64_t Target::*Field;
+  int64_t Least;
+  int64_t Most;
+
+  /// Why it cannot be \p Value, or nothing.
+  [[nodiscard]] std::string whyNot(int64_t Value) const;
+};
+ArrayRef<Trait> allTraits();
 
 /// With no triple, this machine and all its features. A bare triple gets its
 /// baseline CPU.
 Expected<Target> resolveTarget(const TargetName &Name);
 
-/// Registers the LLVM back ends that tensorc uses. Safe to call repeatedly.
-void initializeBackEnds();
+/// Registers the LLVM back ends of \p Arch. Safe to call repeatedly.
+void initializeBackEnd(Architecture Arch);
 
 } // namespace tensorc

@@ -106,7 +106,8 @@ double estimateCycles(const Node &Conv, const Algorithm *A, const Target &T) {
   double Points = A ? static_cast<double>(A->points() * A->points()) : 9;
   double Weights = Points * Channels * Filters;
   double Product =
-      std::max(Tiles * Weights * sizeof(float) / T.VectorBytes / T.FmaPerCycle,
+      std::max(Tiles * Weights * sizeof(float) /
+                   static_cast<double>(T.VectorBytes * T.FmaPerCycle),
                Weights * sizeof(float) / MemoryBytesPerCycle);
   double Transformed =
       A ? Tiles * Points * (Channels + Filters) * sizeof(float) : 0;

@@ -8,7 +8,13 @@ namespace tensorc::cpu {
 /// The runtime with the thread pool, and the CPU features that it must check.
 codegen::HostRuntime hostRuntime(const Target &T);
 
-/// The program that `tensorc run` loads artifacts in, as bitcode.
-StringRef runnerBitcode();
+/// Those of \p T's features that a kernel may use and that a CPU may lack.
+std::vector<CpuFeature> featuresToCheck(const Target &T);
+
+/// The bitcode of `runner` or `timer`, from Runtime/Programs. Empty if \p On
+/// has no operating system.
+StringRef programBitcode(StringRef Name, const Platform &On);
+/// The runner for WebAssembly.
+StringRef runnerScript();
 
 } // namespace tensorc::cpu

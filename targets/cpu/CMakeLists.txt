@@ -1,8 +1,22 @@
 tensorc_library(Cpu DEPENDS CodeGen Schedule SOURCES
-  BackEnd.cpp Contraction.cpp Pipeline.cpp Tiling.cpp Vectors.cpp)
+  BackEnd.cpp Contraction.cpp Features.cpp Pipeline.cpp Tiling.cpp Vectors.cpp)
 
 set(core ${PROJECT_SOURCE_DIR}/lib/Runtime)
-tensorc_embed_bitcode(tensorcCpu CpuRuntime
-  ${core}/Arguments.c ${core}/Call.c ${core}/Errors.c ${core}/Memory.c
-  ${core}/Session.c ${core}/Weights.c Runtime/Features.c Runtime/Threads.c)
-tensorc_embed_bitcode(tensorcCpu Runner ${core}/Runner.c)
+set(files ${core}/Programs/Runner.mjs)
+foreach(platform ${TENSORC_HOSTED_PLATFORMS} wasm32 cortex-m)
+  set(system ${core}/System/None.c)
+  set(threads Runtime/NoThreads.c)
+  if(platform IN_LIST TENSORC_HOSTED_PLATFORMS)
+    set(system ${core}/System/Posix.c)
+    if(platform STREQUAL windows)
+      set(system ${core}/System/Windows.c)
+    endif()
+    set(threads Runtime/Threads.c)
+    tensorc_bitcode(files runner ${platform} ${core}/Programs/Runner.c ${core}/Programs/Start.c ${system})
+    tensorc_bitcode(files timer ${platform} ${core}/Programs/Timer.c ${core}/Programs/Start.c ${system})
+  endif()
+  tensorc_bitcode(files runtime ${platform}
+    ${core}/Arguments.c ${core}/Call.c ${core}/Errors.c ${core}/Memory.c
+    ${core}/Session.c ${core}/Weights.c ${system} Runtime/Features.c ${threads})
+endforeach()
+tensorc_embed(tensorcCpu CpuFiles ${files})

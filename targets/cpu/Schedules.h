@@ -20,7 +20,8 @@ void scheduleVectors(loop::Nest N, const Target &T, loop::KernelBuilder &B);
 
 /// The elements of \p Type that one vector register computes with.
 inline unsigned lanesFor(DType Type, const Target &T) {
-  return T.VectorBytes / std::max<int64_t>(bytesOf(Type), 4);
+  return std::max<int64_t>(T.VectorBytes / std::max<int64_t>(bytesOf(Type), 4),
+                           1);
 }
 
 /// Parallel if \p Cycles of work outweigh waking the other threads.

@@ -12,14 +12,17 @@ static int64_t ceilDiv(int64_t A, int64_t B) {
 
 /// Cycles for one step of depth in one tile.
 static double stepCycles(int64_t Rows, int64_t Vectors, const Target &T) {
-  auto Products = static_cast<double>(Rows * Vectors) / T.FmaPerCycle;
-  auto Loads = static_cast<double>(Rows + Vectors) / T.LoadsPerCycle;
+  auto Products =
+      static_cast<double>(Rows * Vectors) / static_cast<double>(T.FmaPerCycle);
+  auto Loads = static_cast<double>(Rows + Vectors) /
+               static_cast<double>(T.LoadsPerCycle);
   // Panels stream from the second-level cache.
   constexpr double StreamedBytesPerCycle = 24;
   double Streaming =
       static_cast<double>(Vectors * T.VectorBytes) / StreamedBytesPerCycle;
   // Loads never hide completely, so of two tiles at peak the squarer wins.
-  return std::max({Products, Loads, Streaming, 1.0 * T.FmaLatency}) +
+  return std::max(
+             {Products, Loads, Streaming, static_cast<double>(T.FmaLatency)}) +
          (0.1 * (Loads + Streaming));
 }
 

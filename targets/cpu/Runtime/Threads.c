@@ -17,8 +17,6 @@ enum {
   IdleSpinNanoseconds = 100000,
 };
 
-typedef void Task(const void *Closure, int64_t Begin, int64_t End);
-
 struct Worker {
   /// The unclaimed units: the first in the low half, the end in the high.
   _Alignas(128) _Atomic uint64_t Run;
@@ -34,10 +32,9 @@ struct ThreadPool {
   int64_t UnitSize;
 
   _Atomic int32_t Count;
-  size_t Bytes;
+  void *Allocation;
   int Process;
-  struct Opaque Mutex;
-  struct Opaque Wakeup;
+  struct Monitor Wakeup;
 
   _Alignas(128) _Atomic uint32_t Generation;
   _Atomic int32_t Sleepers;
@@ -49,9 +46,12 @@ struct ThreadPool {
 
 static void relax(unsigned Spins) {
   if (Spins % SpinsBetweenYields == 0)
-    sched_yield();
-  else
-    __builtin_ia32_pause();
+    yieldThread();
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__) || defined(__arm__)
+  __builtin_arm_yield();
+#endif
 }
 
 /// Runs the units of \p Victim's run, a part at a time. Returns how many.
@@ -97,12 +97,12 @@ static void awaitGeneration(struct ThreadPool *Pool, uint32_t Seen) {
     Start = Start != 0 ? Start : Now;
     if (Now - Start < (Pool->Busy ? BusySpinNanoseconds : IdleSpinNanoseconds))
       continue;
-    pthread_mutex_lock(&Pool->Mutex);
+    lockMonitor(&Pool->Wakeup);
     ++Pool->Sleepers;
     while (Pool->Generation == Seen)
-      pthread_cond_wait(&Pool->Wakeup, &Pool->Mutex);
+      waitInMonitor(&Pool->Wakeup);
     --Pool->Sleepers;
-    pthread_mutex_unlock(&Pool->Mutex);
+    unlockMonitor(&Pool->Wakeup);
   }
 }
 
@@ -120,16 +120,16 @@ static void *serve(void *Argument) {
 
 /// The child of a fork has no workers, and may have copied the mutex locked.
 static bool isForkedChild(const struct ThreadPool *Pool) {
-  return getpid() != Pool->Process;
+  return processId() != Pool->Process;
 }
 
 static void announce(struct ThreadPool *Pool) {
   ++Pool->Generation;
   if (Pool->Sleepers == 0 || isForkedChild(Pool))
     return;
-  pthread_mutex_lock(&Pool->Mutex);
-  pthread_cond_broadcast(&Pool->Wakeup);
-  pthread_mutex_unlock(&Pool->Mutex);
+  lockMonitor(&Pool->Wakeup);
+  wakeAllInMonitor(&Pool->Wakeup);
+  unlockMonitor(&Pool->Wakeup);
 }
 
 void programParallel(tensorc_session *S, Task *Body, const void *Closure,
@@ -164,17 +164,11 @@ void expectWork(struct ThreadPool *Pool, bool Expected) {
 
 static int32_t defaultCount(void) {
   int32_t Count = 0;
-  const char *Digit = getenv("TENSORC_NUM_THREADS");
+  const char *Digit = environmentVariable("TENSORC_NUM_THREADS");
   for (; Digit && *Digit >= '0' && *Digit <= '9' && Count < MostThreads;
        ++Digit)
     Count = (Count * 10) + (*Digit - '0');
-  if (Count != 0)
-    return Count;
-  uint64_t Allowed[MostThreads / 64] = {0};
-  sched_getaffinity(0, sizeof Allowed, Allowed);
-  for (int Cpu = 0; Cpu < MostThreads; ++Cpu)
-    Count += (int32_t)(Allowed[Cpu / 64] >> (Cpu % 64) & 1U);
-  return Count;
+  return Count != 0 ? Count : countCpus();
 }
 
 // If the system refuses memory or threads, the session makes do with fewer.
@@ -185,26 +179,23 @@ struct ThreadPool *startThreads(int32_t Count) {
     return NULL;
   size_t Bytes =
       sizeof(struct ThreadPool) + ((size_t)Count * sizeof(struct Worker));
-  struct ThreadPool *Pool = mmap(NULL, Bytes, ProtectRead | ProtectWrite,
-                                 MapPrivate | MapAnonymous, -1, 0);
-  if (isMapFailure(Pool))
+  const size_t Alignment = _Alignof(struct ThreadPool);
+  char *Memory = systemAllocate(Bytes + Alignment);
+  if (!Memory)
     return NULL;
-  Pool->Bytes = Bytes;
-  Pool->Process = getpid();
+  struct ThreadPool *Pool =
+      __builtin_memset(Memory + (-(uintptr_t)Memory % Alignment), 0, Bytes);
+  Pool->Allocation = Memory;
+  initializeMonitor(&Pool->Wakeup);
+  Pool->Process = processId();
   Pool->Count = 1;
 
-  // The application's signals are not for these threads.
-  struct Opaque All;
-  struct Opaque Before;
-  sigfillset(&All);
-  pthread_sigmask(SetSignalMask, &All, &Before);
   for (; Pool->Count < Count; ++Pool->Count) {
     struct Worker *New = &Pool->Workers[Pool->Count];
     New->Pool = Pool;
-    if (pthread_create(&New->Thread, NULL, serve, New) != 0)
+    if (!startThread(&New->Thread, serve, New))
       break;
   }
-  pthread_sigmask(SetSignalMask, &Before, NULL);
   return Pool;
 }
 
@@ -214,6 +205,6 @@ void stopThreads(struct ThreadPool *Pool) {
   Pool->Stopping = true;
   announce(Pool);
   for (int32_t I = 1; I < Pool->Count && !isForkedChild(Pool); ++I)
-    pthread_join(Pool->Workers[I].Thread, NULL);
-  munmap(Pool, Pool->Bytes);
+    joinThread(Pool->Workers[I].Thread);
+  systemFree(Pool->Allocation);
 }

@@ -7,7 +7,8 @@
 
 #include <stdint.h>
 
-/// Followed by the inputs.
+/// Followed by the library's path, the module's name and the weights' path,
+/// each as a length and padded bytes. Then come the inputs.
 struct RunRequest {
   int64_t Threads;
   int64_t Repeat; ///< Timed calls, after one that is not.

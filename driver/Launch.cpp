@@ -1,0 +1,136 @@
+#include "Launch.h"
+
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Process.h"
+#include "llvm/Support/Program.h"
+#include "llvm/Support/StringSaver.h"
+#include "llvm/Support/TarWriter.h"
+
+namespace tensorc::driver {
+using Command = std::vector<std::string>;
+
+static StringRef usualLauncher(const Platform &On) {
+  static constexpr StringRef Emulators[] = {
+      "qemu-x86_64", "qemu-aarch64 -L /usr/aarch64-linux-gnu",
+      "qemu-arm -L /usr/arm-linux-gnueabihf",
+      "qemu-riscv64 -L /usr/riscv64-linux-gnu", "node"};
+  if (On.Os == System::Windows)
+    return "wine";
+  return On.Os == System::Linux || On.Os == System::Wasm
+             ? Emulators[static_cast<size_t>(On.Arch)]
+             : "COMMAND";
+}
+
+Error Site::checkSuits(const Platform &On) const {
+  if (On.Os == System::BareMetal)
+    return error("a bare-metal artifact cannot run by itself",
+                 "link it into your firmware");
+  if (!Launcher.empty() || &On == findPlatform(hostTriple()) ||
+      (!Remote.empty() && On.Os != System::Wasm))
+    return Error::success();
+  return error(
+      "this artifact is for " + On.Triple + ", which this machine cannot run",
+      "give --launcher \"" + usualLauncher(On) + "\", or --remote ssh://HOST");
+}
+
+std::string Site::nameOf(StringRef Path, size_t Number) const {
+  // Only names of our own making go to another machine's shell.
+  if (!Remote.empty())
+    return text("./file{0}{1}", Number,
+                llvm::is_contained({".exe", ".dll", ".mjs"}, extensionOf(Path))
+                    ? extensionOf(Path)
+                    : "");
+  // Without a slash, dlopen would search the system's folders instead.
+  return (Path.contains('/') ? "" : "./") + Path.str();
+}
+
+static Command split(StringRef Line) {
+  llvm::BumpPtrAllocator Memory;
+  llvm::StringSaver Saver(Memory);
+  SmallVector<const char *> Words;
+  llvm::cl::TokenizeGNUCommandLine(Line, Saver, Words);
+  return {Words.begin(), Words.end()};
+}
+
+static std::string quoteForShell(StringRef Word) {
+  return "'" + llvm::join(llvm::to_vector(llvm::split(Word, '\'')), R"('\'')") +
+         "'";
+}
+
+static Expected<Command> sshCommand(StringRef Address) {
+  StringRef Host = Address;
+  if (!Host.consume_front("ssh://") || Host.rtrim('/').empty() ||
+      Host.starts_with("-") || Host.rtrim('/').contains('/'))
+    return usageError("'" + Address + "' is not a machine to run on",
+                      "write it as ssh://HOST or ssh://USER@HOST:PORT");
+  Command Words = split(llvm::sys::Process::GetEnv("TENSORC_SSH").value_or(""));
+  if (Words.empty())
+    Words = {"ssh"};
+  llvm::append_values(Words, "-T", "--", Address.rtrim('/').str());
+  return Words;
+}
+
+/// One connection carries everything: a tar file in, and the reply out. The far
+/// side needs only a shell and tar, and keeps nothing.
+static Expected<Command> prepareRemote(const Site &At,
+                                       ArrayRef<std::string> Files,
+                                       StringRef Input, StringRef Bundle) {
+  TC_TRY(Command Words, sshCommand(At.Remote));
+  TC_TRY(auto Tar, llvm::TarWriter::create(Bundle, "."));
+  for (size_t Number = 0; Number <= Files.size(); ++Number) {
+    StringRef Path = Number < Files.size() ? StringRef(Files[Number]) : Input;
+    TC_TRY(Bytes Contents, readFile(Path));
+    Tar->append(Number < Files.size() ? At.nameOf(Path, Number) : "input",
+                Contents.Data);
+  }
+  std::string Launcher;
+  for (const std::string &Word : split(At.Launcher))
+    Launcher += quoteForShell(Word) + " ";
+  Words.push_back(
+      "sh -c " +
+      quoteForShell(text(
+          R"(d=$(mktemp -d) && trap 'rm -rf "$d"' EXIT && trap 'exit 1' HUP INT PIPE TERM && )"
+          R"(cd "$d" && tar xmf - && chmod +x {0} && {1}{0} < input)",
+          At.nameOf(Files[0], 0), Launcher)));
+  return Words;
+}
+
+Expected<Bytes> Site::run(ArrayRef<std::string> Files, StringRef Input,
+                          ScratchFolder &Scratch, unsigned Seconds) const {
+  constexpr int SshFailed = 255;
+  Command Words = split(Launcher);
+  Words.push_back(Files[0]);
+  std::string Sent = Input.str();
+  if (!Remote.empty()) {
+    TC_TRY(Sent, Scratch.path("bundle.tar"));
+    TC_TRY(Words, prepareRemote(*this, Files, Input, Sent));
+  }
+  llvm::ErrorOr<std::string> Program = llvm::sys::findProgramByName(Words[0]);
+  if (!Program)
+    return error("cannot find the program '" + Words[0] + "'",
+                 "install it, or give its whole path");
+  TC_TRY(std::string Reply, Scratch.path("reply"));
+  // A redirection does not empty a file.
+  TC_CHECK(writeFile(Reply, ""));
+  std::string Problem;
+  bool DidNotStart = false;
+  int Status = llvm::sys::ExecuteAndWait(
+      *Program, llvm::to_vector_of<StringRef>(Words), std::nullopt,
+      {Sent, Reply, std::nullopt}, Seconds, 0, &Problem, &DidNotStart);
+  if (DidNotStart)
+    return error("cannot start " + Words[0] + ": " + Problem,
+                 Words.size() == 1
+                     ? "set TMPDIR to a folder from which programs can run"
+                     : "");
+  if (Status == SshFailed && !Remote.empty())
+    return error("the connection to " + Remote + " failed");
+  if (Status != 0)
+    return error("the model's process failed: " +
+                     (Problem.empty() ? text("status {0}", Status) : Problem),
+                 Remote.empty() ? ""
+                                : "check that --target names that machine");
+  return readFile(Reply);
+}
+
+} // namespace tensorc::driver

@@ -1,0 +1,17 @@
+// The programs that tensorc links for a target: the runner, and --emit=exe.
+#pragma once
+
+#include "Link/Link.h"
+
+namespace tensorc::driver {
+
+/// Writes the runner in \p Scratch, and returns its path.
+Expected<std::string> buildRunner(const Target &Machine,
+                                  ScratchFolder &Scratch);
+
+/// The objects that make a program of a model's.
+Expected<std::vector<std::string>>
+timerObjects(const Target &Machine, const codegen::Description &About,
+             ScratchFolder &Scratch);
+
+} // namespace tensorc::driver

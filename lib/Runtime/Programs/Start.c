@@ -1,0 +1,101 @@
+// Starting, ending, and the standard streams. The system's start files are not
+// at hand, so this stands in for them.
+#include "Runtime/Programs/Program.h"
+
+// NOLINTBEGIN(readability-identifier-naming,bugprone-reserved-identifier)
+#ifdef _WIN32
+#include "Runtime/System/Windows.h"
+
+static long transfer(int Stream, void *Data, uint32_t Size) {
+  intptr_t Handle = GetStdHandle(-10 - Stream);
+  uint32_t Done = 0;
+  (void)(Stream == 0 ? ReadFile(Handle, Data, Size, &Done, NULL)
+                     : WriteFile(Handle, Data, Size, &Done, NULL));
+  return (long)Done;
+}
+
+void leave(int Status) { ExitProcess((uint32_t)Status); }
+
+void mainCRTStartup(void) {
+  _configure_narrow_argv(1);
+  leave(runProgram(*__p___argc(), *__p___argv()));
+}
+
+#else
+#include "Runtime/System/Posix.h"
+
+static long transfer(int Stream, void *Data, uint32_t Size) {
+  return Stream == 0 ? read(Stream, Data, Size) : write(Stream, Data, Size);
+}
+
+void leave(int Status) { _exit(Status); }
+int main(int Count, char **Arguments) { leave(runProgram(Count, Arguments)); }
+#endif
+
+#ifdef __linux__
+int __libc_start_main(int (*)(int, char **), int, char **, void *, void *,
+                      void *, void *);
+void __libc_init(void *, void *, int (*)(int, char **), void *);
+
+/// The kernel leaves the arguments' count, and then the arguments, on the
+/// stack.
+__attribute__((visibility("hidden"))) void startFromStack(intptr_t *Stack) {
+#ifdef __ANDROID__
+  static void *NoConstructors[6];
+  __libc_init(Stack, NULL, main, (void *)NoConstructors);
+#else
+  __libc_start_main(main, (int)Stack[0], (char **)(Stack + 1), NULL, NULL, NULL,
+                    Stack);
+#endif
+}
+
+__attribute__((naked)) void _start(void) {
+#if defined(__x86_64__)
+  __asm__(
+      "xor %ebp, %ebp; mov %rsp, %rdi; and $-16, %rsp; call startFromStack");
+#elif defined(__aarch64__)
+  __asm__("mov x29, #0; mov x30, #0; mov x0, sp; b startFromStack");
+#elif defined(__arm__)
+  __asm__(
+      "mov fp, #0; mov lr, #0; mov r0, sp; bic sp, r0, #7; b startFromStack");
+#else
+  __asm__("li ra, 0; mv a0, sp; tail startFromStack");
+#endif
+}
+#endif
+// NOLINTEND(readability-identifier-naming,bugprone-reserved-identifier)
+
+static bool transferAll(int Stream, char *Data, size_t Size) {
+  const uint32_t Most = 1U << 30;
+  while (Size != 0) {
+    long Done = transfer(Stream, Data, Size < Most ? (uint32_t)Size : Most);
+    if (Done <= 0)
+      return false;
+    Data += Done;
+    Size -= (size_t)Done;
+  }
+  return true;
+}
+
+void writeAll(int Stream, const void *Data, size_t Size) {
+  if (!transferAll(Stream, (char *)Data, Size))
+    leave(1);
+}
+
+bool readAll(void *Data, size_t Size) { return transferAll(0, Data, Size); }
+
+size_t lengthOf(const char *Text) {
+  size_t Length = 0;
+  while (Text[Length])
+    ++Length;
+  return Length;
+}
+
+void *allocateZeros(uint64_t Bytes) {
+  enum { CacheLine = 64 };
+  char *Memory =
+      Bytes < SIZE_MAX / 2 ? systemAllocate((size_t)Bytes + CacheLine) : NULL;
+  return Memory ? __builtin_memset(Memory + (-(uintptr_t)Memory % CacheLine), 0,
+                                   (size_t)Bytes)
+                : NULL;
+}

@@ -1,0 +1,54 @@
+// What the runtime asks of the operating system, if there is one. Each file in
+// System/ answers for one kind. None sees a system header, so Link/Imports.cpp
+// lists the functions that they call.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/// Null if there is no memory, or no heap.
+void *systemAllocate(size_t Bytes);
+void systemFree(void *Memory);
+/// Large pages spare the TLB, and spread tensors evenly over the cache.
+void adviseHugePages(char *Data, size_t Bytes);
+/// Zero where there is no clock.
+uint64_t nowInNanoseconds(void);
+const char *environmentVariable(const char *Name);
+
+/// The file stays open, so that another session can map it too.
+struct MappedFile {
+  const char *Data;
+  size_t Size;
+  intptr_t Handle;
+};
+/// Maps the file at \p Path, or else the one that \p Again has mapped.
+bool mapFile(struct MappedFile *File, const char *Path,
+             const struct MappedFile *Again);
+void unmapFile(const struct MappedFile *File);
+
+// The rest exists only with an operating system.
+
+void *loadLibrary(const char *Name);
+void *findSymbol(void *Library, const char *Name);
+/// Why one of those two has just failed.
+const char *loaderError(void);
+
+/// A lock and a condition to wait for. It must start as zeros.
+struct Monitor {
+  uint64_t Lock[8];
+  uint64_t Condition[8];
+};
+void initializeMonitor(struct Monitor *M);
+void lockMonitor(struct Monitor *M);
+void unlockMonitor(struct Monitor *M);
+void waitInMonitor(struct Monitor *M);
+void wakeAllInMonitor(struct Monitor *M);
+
+/// The new thread takes none of the application's signals.
+bool startThread(uintptr_t *Thread, void *(*Body)(void *), void *Argument);
+void joinThread(uintptr_t Thread);
+void yieldThread(void);
+int processId(void);
+/// Those that this process may use.
+int32_t countCpus(void);

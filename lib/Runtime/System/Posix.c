@@ -1,0 +1,99 @@
+// Linux, Android and macOS.
+#include "Runtime/System/Posix.h"
+#include "Runtime/System.h"
+
+void *systemAllocate(size_t Bytes) { return malloc(Bytes); }
+void systemFree(void *Memory) { free(Memory); }
+const char *environmentVariable(const char *Name) { return getenv(Name); }
+
+uint64_t nowInNanoseconds(void) {
+  struct TimeSpec Now;
+  clock_gettime(MonotonicClock, &Now);
+  return ((uint64_t)Now.Seconds * 1000000000U) + (uint64_t)Now.Nanoseconds;
+}
+
+bool mapFile(struct MappedFile *File, const char *Path,
+             const struct MappedFile *Again) {
+  int Handle = Path ? open(Path, OpenCloseOnExec)
+                    : fcntl((int)Again->Handle, DuplicateCloseOnExec, 0);
+  if (Handle < 0)
+    return false;
+  long Size = lseek(Handle, 0, SeekEnd);
+  const char *Data =
+      Size == 0 ? ""
+                : mmap(NULL, (size_t)Size, ProtectRead, MapPrivate, Handle, 0);
+  if ((uintptr_t)Data == UINTPTR_MAX) {
+    close(Handle);
+    return false;
+  }
+  *File = (struct MappedFile){Data, (size_t)Size, Handle};
+  return true;
+}
+
+void unmapFile(const struct MappedFile *File) {
+  if (File->Size != 0)
+    munmap((void *)File->Data, File->Size);
+  close((int)File->Handle);
+}
+
+void *loadLibrary(const char *Name) { return dlopen(Name, LoadNow); }
+void *findSymbol(void *Library, const char *Name) {
+  return dlsym(Library, Name);
+}
+const char *loaderError(void) { return dlerror(); }
+
+void lockMonitor(struct Monitor *M) { pthread_mutex_lock(M->Lock); }
+void unlockMonitor(struct Monitor *M) { pthread_mutex_unlock(M->Lock); }
+void waitInMonitor(struct Monitor *M) {
+  pthread_cond_wait(M->Condition, M->Lock);
+}
+void wakeAllInMonitor(struct Monitor *M) {
+  pthread_cond_broadcast(M->Condition);
+}
+
+bool startThread(uintptr_t *Thread, void *(*Body)(void *), void *Argument) {
+  struct SignalSet All;
+  struct SignalSet Before;
+  sigfillset(&All);
+  pthread_sigmask(SetSignalMask, &All, &Before);
+  bool Started = pthread_create(Thread, NULL, Body, Argument) == 0;
+  pthread_sigmask(SetSignalMask, &Before, NULL);
+  return Started;
+}
+
+void joinThread(uintptr_t Thread) { pthread_join(Thread, NULL); }
+void yieldThread(void) { sched_yield(); }
+int processId(void) { return getpid(); }
+
+#ifdef __APPLE__
+
+void initializeMonitor(struct Monitor *M) {
+  pthread_mutex_init(M->Lock, NULL);
+  pthread_cond_init(M->Condition, NULL);
+}
+
+void adviseHugePages(char *Data, size_t Bytes) {}
+int32_t countCpus(void) { return (int32_t)sysconf(OnlineCpus); }
+
+#else
+
+void initializeMonitor(struct Monitor *M) {}
+
+void adviseHugePages(char *Data, size_t Bytes) {
+  const size_t HugePage = (size_t)2 << 20;
+  size_t Skipped = -(uintptr_t)Data % HugePage;
+  if (Bytes >= Skipped + HugePage)
+    madvise(Data + Skipped, (Bytes - Skipped) / HugePage * HugePage,
+            AdviseHugePages);
+}
+
+int32_t countCpus(void) {
+  uint32_t Allowed[32] = {0};
+  int32_t Count = 0;
+  sched_getaffinity(0, sizeof Allowed, Allowed);
+  for (size_t I = 0; I < sizeof Allowed / sizeof *Allowed; ++I)
+    Count += __builtin_popcount(Allowed[I]);
+  return Count;
+}
+
+#endif

@@ -1,0 +1,108 @@
+// Windows. Paths are in UTF-8.
+#include "Runtime/System/Windows.h"
+#include "Runtime/System.h"
+
+static const uint32_t Forever = UINT32_MAX;
+enum { LongestPath = 1024 };
+
+void *systemAllocate(size_t Bytes) { return malloc(Bytes); }
+void systemFree(void *Memory) { free(Memory); }
+void adviseHugePages(char *Data, size_t Bytes) {}
+const char *environmentVariable(const char *Name) { return getenv(Name); }
+
+uint64_t nowInNanoseconds(void) {
+  const int64_t Giga = 1000000000;
+  int64_t Ticks = 0;
+  int64_t Rate = 1;
+  QueryPerformanceCounter(&Ticks);
+  QueryPerformanceFrequency(&Rate);
+  return (uint64_t)((Ticks / Rate * Giga) + (Ticks % Rate * Giga / Rate));
+}
+
+static bool widen(const char *Path, uint16_t *Wide) {
+  enum { Utf8 = 65001 };
+  return MultiByteToWideChar(Utf8, 0, Path, -1, Wide, LongestPath) != 0;
+}
+
+bool mapFile(struct MappedFile *File, const char *Path,
+             const struct MappedFile *Again) {
+  enum {
+    ShareReadAndDelete = 5,
+    OpenExisting = 3,
+    SameAccess = 2,
+    ReadOnly = 2,
+    MapRead = 4
+  };
+  const uint32_t Read = 0x80000000U;
+  uint16_t Wide[LongestPath];
+  intptr_t Handle = -1;
+  if (Path && widen(Path, Wide))
+    Handle =
+        CreateFileW(Wide, Read, ShareReadAndDelete, NULL, OpenExisting, 0, 0);
+  if (!Path && !DuplicateHandle(GetCurrentProcess(), Again->Handle,
+                                GetCurrentProcess(), &Handle, 0, 0, SameAccess))
+    return false;
+  if (Handle == -1)
+    return false;
+  int64_t Size = 0;
+  const char *Data = "";
+  if (GetFileSizeEx(Handle, &Size) && Size != 0) {
+    intptr_t Mapping = CreateFileMappingW(Handle, NULL, ReadOnly, 0, 0, NULL);
+    Data = MapViewOfFile(Mapping, MapRead, 0, 0, 0);
+    CloseHandle(Mapping);
+  }
+  if (!Data) {
+    CloseHandle(Handle);
+    return false;
+  }
+  *File = (struct MappedFile){Data, (size_t)Size, Handle};
+  return true;
+}
+
+void unmapFile(const struct MappedFile *File) {
+  if (File->Size != 0)
+    UnmapViewOfFile(File->Data);
+  CloseHandle(File->Handle);
+}
+
+void *loadLibrary(const char *Name) {
+  uint16_t Wide[LongestPath];
+  return widen(Name, Wide) ? LoadLibraryW(Wide) : NULL;
+}
+void *findSymbol(void *Library, const char *Name) {
+  return GetProcAddress(Library, Name);
+}
+const char *loaderError(void) {
+  return "Windows cannot load the library, or finds no such function in it";
+}
+
+void initializeMonitor(struct Monitor *M) {}
+void lockMonitor(struct Monitor *M) { AcquireSRWLockExclusive(M->Lock); }
+void unlockMonitor(struct Monitor *M) { ReleaseSRWLockExclusive(M->Lock); }
+void waitInMonitor(struct Monitor *M) {
+  SleepConditionVariableSRW(M->Condition, M->Lock, Forever, 0);
+}
+void wakeAllInMonitor(struct Monitor *M) {
+  WakeAllConditionVariable(M->Condition);
+}
+
+bool startThread(uintptr_t *Thread, void *(*Body)(void *), void *Argument) {
+  *Thread = CreateThread(NULL, 0, Body, Argument, 0, NULL);
+  return *Thread != 0;
+}
+
+void joinThread(uintptr_t Thread) {
+  WaitForSingleObject(Thread, Forever);
+  CloseHandle((intptr_t)Thread);
+}
+
+void yieldThread(void) { SwitchToThread(); }
+/// It is only used to notice a fork.
+int processId(void) { return 0; }
+
+int32_t countCpus(void) {
+  uint64_t Own = 1;
+  uint64_t All = 1;
+  GetProcessAffinityMask(GetCurrentProcess(), &Own, &All);
+  return __builtin_popcountll(Own);
+}

@@ -1,0 +1,191 @@
+#include "Target/Descriptions.h"
+
+#include "Support/Embedded.h"
+#include "Support/Toml.h"
+
+#include "llvm/Support/Path.h"
+
+namespace tensorc {
+namespace embedded {
+extern const Folder Presets;
+} // namespace embedded
+
+static StringRef presetText(StringRef Name) {
+  return embedded::Presets[Name.str() + ".toml"];
+}
+
+static std::vector<StringRef> presetNames() {
+  std::vector<StringRef> Names;
+  for (const embedded::File &F : embedded::Presets.Files)
+    Names.push_back(llvm::sys::path::stem(F.Name));
+  return Names;
+}
+
+/// An ABI is part of the triple, so this changes that, or checks it.
+static Error applyAbi(std::string &Triple, StringRef Abi) {
+  StringRef Soft = Triple;
+  Soft.consume_back("hf");
+  if (Soft.ends_with("eabi") &&
+      llvm::is_contained({"hard", "soft", "softfp"}, Abi))
+    Triple = Soft.str() + (Abi == "hard" ? "hf" : "");
+  else if (Abi != "hard" && (Abi != "lp64d" || !Soft.starts_with("riscv64")))
+    return error("'" + Triple + "' has no ABI called '" + Abi + "'",
+                 "32-bit Arm has hard and soft, and RISC-V has lp64d");
+  return Error::success();
+}
+
+static Expected<Preset> readDescription(StringRef Name, StringRef From,
+                                        unsigned Depth);
+
+static Expected<Preset> parseDescription(const TomlValue &Root, StringRef Path,
+                                         unsigned Depth) {
+  TC_CHECK(Root.checkFormat(TargetFormatVersion));
+  TC_CHECK(Root.allowOnly({"format", "inherits", "summary", "triple", "cpu",
+                           "features", "abi", "vectors", "caches"}));
+  Preset P;
+  if (const TomlValue *Parent = Root.find("inherits")) {
+    TC_TRY(std::string Name, Parent->string());
+    Expected<Preset> Inherited = readDescription(Name, Path, Depth + 1);
+    if (!Inherited)
+      return withPlace(Inherited.takeError(), Parent->Place);
+    P = *Inherited;
+  }
+  TC_TRY(P.Summary, Root.string("summary"));
+  // Each is checked as it is added, so that an error has its place.
+  for (auto [Key, Field] : {std::pair("triple", &TargetName::Triple),
+                            std::pair("cpu", &TargetName::Cpu),
+                            std::pair("features", &TargetName::Features)}) {
+    const TomlValue *Given = Root.find(Key);
+    if (!Given)
+      continue;
+    TargetName Part;
+    TC_TRY(auto Words, Given->strings());
+    Part.*Field = llvm::join(Words, ",");
+    P.Machine.refine(Part);
+    if (const TomlValue *Abi = Root.find("abi");
+        Abi && Field == &TargetName::Triple)
+      llvm::consumeError(
+          applyAbi(P.Machine.Triple,
+                   llvm::expectedToOptional(Abi->string()).value_or("")));
+    TC_CHECK(withPlace(resolveTarget(Field == &TargetName::Triple
+                                         ? TargetName{P.Machine.Triple}
+                                         : P.Machine)
+                           .takeError(),
+                       Given->Place));
+  }
+  if (const TomlValue *Abi = Root.find("abi")) {
+    TC_TRY(std::string Name, Abi->string());
+    TC_CHECK(withPlace(applyAbi(P.Machine.Triple, Name), Abi->Place));
+  }
+  for (StringRef Group : {"vectors", "caches"}) {
+    const TomlValue *Table = Root.find(Group);
+    if (!Table)
+      continue;
+    std::vector<StringRef> Keys;
+    for (const Trait &T : allTraits())
+      if (T.Name.starts_with(Group))
+        Keys.push_back(T.Name.split('.').second);
+    TC_CHECK(Table->allowOnly(Keys));
+    for (const Trait &T : allTraits()) {
+      const TomlValue *Given = T.Name.starts_with(Group)
+                                   ? Table->find(T.Name.split('.').second)
+                                   : nullptr;
+      if (!Given)
+        continue;
+      TC_TRY(int64_t Number, Given->integer());
+      if (std::string Why = T.whyNot(Number); !Why.empty())
+        return errorAt(Given->Place, Why);
+      P.Machine.refine({.Traits = text("{0}={1}", T.Name, Number)});
+    }
+  }
+  return P;
+}
+
+static bool namesFile(StringRef Name) {
+  return Name.ends_with_insensitive(".toml");
+}
+
+/// A file's path counts from the folder of \p From.
+static Expected<Preset> readDescription(StringRef Name, StringRef From,
+                                        unsigned Depth) {
+  constexpr unsigned MaxDepth = 16;
+  if (Depth > MaxDepth)
+    return error("the descriptions inherit from each other in a circle");
+  std::string Path =
+      llvm::sys::path::is_absolute(Name) ? Name.str() : siblingPath(From, Name);
+  Bytes Text{presetText(Name), {}};
+  if (namesFile(Name)) {
+    TC_TRY(Text, readFile(Path));
+  } else if (Text.Data.empty()) {
+    return error("there is no preset called '" + Name + "'",
+                 suggest(Name, presetNames()));
+  }
+  TC_TRY(TomlValue Root, TomlValue::parse(Text.Data, Path));
+  return parseDescription(Root, Path, Depth);
+}
+
+std::vector<Preset> allPresets() {
+  std::vector<Preset> All;
+  for (StringRef Name : presetNames()) {
+    All.push_back(llvm::cantFail(readDescription(Name, "", 0)));
+    All.back().Name = Name;
+  }
+  return All;
+}
+
+/// The options after TVM's `llvm`.
+static Error applyTvmOptions(TargetName &Machine, ArrayRef<StringRef> Words) {
+  // These chose between TVM's own runtimes and schedules.
+  constexpr StringRef Ignored[] = {"device",     "keys",        "model",
+                                   "system-lib", "link-params", "runtime",
+                                   "executor",   "num-cores",   "opt-level"};
+  StringRef Abi;
+  for (StringRef Word : Words) {
+    auto [Key, Value] = Word.ltrim('-').split('=');
+    if (Key == "mtriple" || Key == "target") {
+      Machine.Triple = Value;
+    } else if (Key == "mcpu") {
+      Machine.Cpu = Value;
+    } else if (Key == "mattr") {
+      Machine.refine({.Features = Value.str()});
+    } else if (Key == "mfloat-abi" || Key == "mabi") {
+      Abi = Value;
+    } else if (!llvm::is_contained(Ignored, Key)) {
+      std::vector<StringRef> Known{"mtriple", "mcpu", "mattr", "mfloat-abi",
+                                   "mabi"};
+      llvm::append_range(Known, Ignored);
+      return error("unknown option '" + Word + "' in the target",
+                   suggest(Key, Known));
+    }
+  }
+  return Abi.empty() ? Error::success() : applyAbi(Machine.Triple, Abi);
+}
+
+Expected<TargetName> readTarget(StringRef Written) {
+  if (namesFile(Written) || !presetText(Written).empty()) {
+    TC_TRY(Preset Described, readDescription(Written, "", 0));
+    if (Described.Machine.Triple.empty())
+      Described.Machine = {
+          hostTriple(),
+          Described.Machine.Cpu.empty() ? "native" : Described.Machine.Cpu,
+          Described.Machine.Features, Described.Machine.Traits};
+    return Described.Machine;
+  }
+  SmallVector<StringRef> Words;
+  llvm::SplitString(Written, Words);
+  TargetName Machine{Written.str()};
+  if (!Words.empty() && Words[0] == "llvm") {
+    Machine.Triple = hostTriple();
+    TC_CHECK(applyTvmOptions(Machine, ArrayRef(Words).drop_front()));
+  }
+  if (findPlatform(Machine.Triple))
+    return Machine;
+  std::vector<StringRef> Known = presetNames();
+  for (const Platform &P : allPlatforms())
+    Known.push_back(P.Triple);
+  std::string Near = suggest(Machine.Triple, Known);
+  return error("cannot generate code for the target '" + Machine.Triple + "'",
+               Near.empty() ? "'tensorc targets' lists the targets" : Near);
+}
+
+} // namespace tensorc

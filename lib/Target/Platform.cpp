@@ -1,0 +1,129 @@
+#include "Target/Platform.h"
+
+#include "llvm/TargetParser/ARMTargetParser.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/Triple.h"
+
+namespace tensorc {
+using llvm::Triple;
+
+ArrayRef<Platform> allPlatforms() {
+  using enum Architecture;
+  static constexpr Platform Table[] = {
+      {"linux-x86_64", X86, System::Linux, "x86_64-linux-gnu", "x86-64", "",
+       ".so"},
+      {"linux-aarch64", Arm64, System::Linux, "aarch64-linux-gnu", "generic",
+       "+neon", ".so"},
+      {"linux-armv7", Arm, System::Linux, "armv7-linux-gnueabihf", "generic",
+       "+vfp3d16", ".so"},
+      {"linux-riscv64", RiscV, System::Linux, "riscv64-linux-gnu",
+       "generic-rv64", "+m,+a,+f,+d,+c,+zicsr", ".so"},
+      {"android", Arm64, System::Android, "aarch64-linux-android", "generic",
+       "+neon", ".so"},
+      {"windows", X86, System::Windows, "x86_64-pc-windows-msvc", "x86-64", "",
+       ".dll"},
+      {"macos", Arm64, System::Mac, "arm64-apple-macosx11.0.0", "apple-m1",
+       "+neon", ".dylib"},
+      {"wasm32", Wasm, System::Wasm, "wasm32-unknown-unknown", "generic",
+       "+simd128,+bulk-memory", ".wasm"},
+      {"cortex-m", Arm, System::BareMetal, "thumbv7em-none-eabihf", "cortex-m4",
+       "", ""},
+  };
+  return Table;
+}
+
+/// The least CPU of each version of the M profile.
+static constexpr std::pair<StringRef, StringRef> Microcontrollers[] = {
+    {"thumbv6m", "cortex-m0"},       {"thumbv7m", "cortex-m3"},
+    {"thumbv7em", "cortex-m4"},      {"thumbv8m.base", "cortex-m23"},
+    {"thumbv8m.main", "cortex-m33"}, {"thumbv8.1m.main", "cortex-m55"}};
+
+static StringRef microcontrollerOf(llvm::ARM::ArchKind Kind, bool WantsCpu) {
+  for (auto [Arch, Cpu] : Microcontrollers)
+    if (llvm::ARM::parseArch(Arch) == Kind)
+      return WantsCpu ? Cpu : Arch;
+  return "";
+}
+
+/// LLVM reads each part by how it starts, so that a slip could go unnoticed.
+static bool hasKnownParts(StringRef Written) {
+  constexpr StringRef Known =
+      "unknown none pc apple w64 linux gnu musl gnueabihf musleabihf android "
+      "windows msvc mingw32 "
+      "darwin macos macosx wasi wasip emscripten eabi eabihf alpine redhat "
+      "suse poky oe buildroot conda";
+  return llvm::all_of(
+      llvm::drop_begin(llvm::split(Written, '-')), [&](StringRef Part) {
+        return llvm::any_of(llvm::split(Known, ' '), [&](StringRef Word) {
+          return Word == Part || Word == Part.rtrim("0123456789.");
+        });
+      });
+}
+
+static StringRef platformName(const Triple &T) {
+  bool IsLinux = T.isOSLinux() && !T.isAndroid();
+  bool IsBare =
+      T.getOS() == Triple::UnknownOS && (T.getEnvironment() == Triple::EABI ||
+                                         T.getEnvironment() == Triple::EABIHF);
+  llvm::ARM::ArchKind Version = llvm::ARM::parseArch(T.getArchName());
+  bool IsVersionless = T.getArchName() == "arm" || T.getArchName() == "thumb";
+  switch (T.getArch()) {
+  case Triple::x86_64:
+    return IsLinux ? "linux-x86_64" : T.isOSWindows() ? "windows" : "";
+  case Triple::aarch64:
+    if (T.isAndroid())
+      return "android";
+    return IsLinux ? "linux-aarch64" : T.isMacOSX() ? "macos" : "";
+  case Triple::arm:
+  case Triple::thumb:
+    if (IsBare && (IsVersionless || !microcontrollerOf(Version, true).empty()))
+      return "cortex-m";
+    return IsLinux && T.isHardFloatABI() &&
+                   (IsVersionless ||
+                    llvm::ARM::parseArchVersion(T.getArchName()) >= 7)
+               ? "linux-armv7"
+               : "";
+  case Triple::riscv64:
+    return IsLinux ? "linux-riscv64" : "";
+  case Triple::wasm32:
+    return "wasm32";
+  default:
+    return "";
+  }
+}
+
+const Platform *findPlatform(StringRef Written) {
+  StringRef Name = hasKnownParts(Written)
+                       ? platformName(Triple(Triple::normalize(Written)))
+                       : "";
+  const Platform *Found = llvm::find_if(
+      allPlatforms(), [&](const Platform &P) { return P.Name == Name; });
+  return Found == allPlatforms().end() ? nullptr : Found;
+}
+
+StringRef baselineCpu(const Platform &On, StringRef Written) {
+  StringRef Least =
+      On.Os == System::BareMetal
+          ? microcontrollerOf(llvm::ARM::parseArch(Written.split('-').first),
+                              true)
+          : "";
+  return Least.empty() ? On.BaselineCpu : Least;
+}
+
+std::string canonicalTriple(const Platform &On, StringRef Written,
+                            StringRef Cpu) {
+  Triple Asked(Triple::normalize(Written));
+  if (On.Os == System::BareMetal) {
+    StringRef Arch = microcontrollerOf(llvm::ARM::parseCPUArch(Cpu), false);
+    return text("{0}-unknown-none-{1}", Arch.empty() ? "thumb" : Arch,
+                Asked.getEnvironmentName());
+  }
+  Triple Usual(Triple::normalize(On.Triple));
+  if (Asked.isMusl())
+    Usual.setEnvironment(Asked.getEnvironment());
+  return Usual.str();
+}
+
+std::string hostTriple() { return llvm::sys::getProcessTriple(); }
+
+} // namespace tensorc

@@ -1,0 +1,100 @@
+// How the runtime recognises each feature that LLVM may use in a kernel.
+#include "cpu/BackEnd.h"
+
+namespace tensorc::cpu {
+
+/// Grouped by CPUID leaf.
+static ArrayRef<CpuFeature> x86Features() {
+  enum : uint8_t { Eax, Ebx, Ecx, Edx };
+  constexpr int64_t Ymm = 0x6;
+  constexpr int64_t Zmm = 0xe6;
+  constexpr int64_t Apx = 1 << 19;
+  constexpr int64_t Extended = 0x80000001;
+  static constexpr CpuFeature Table[] = {
+      {"sse3", 1, 0, Ecx, 0, 0},
+      {"ssse3", 1, 0, Ecx, 9, 0},
+      {"fma", 1, 0, Ecx, 12, Ymm},
+      {"sse4.1", 1, 0, Ecx, 19, 0},
+      {"sse4.2", 1, 0, Ecx, 20, 0},
+      {"movbe", 1, 0, Ecx, 22, 0},
+      {"popcnt", 1, 0, Ecx, 23, 0},
+      {"avx", 1, 0, Ecx, 28, Ymm},
+      {"f16c", 1, 0, Ecx, 29, Ymm},
+      {"bmi", 7, 0, Ebx, 3, 0},
+      {"avx2", 7, 0, Ebx, 5, Ymm},
+      {"bmi2", 7, 0, Ebx, 8, 0},
+      {"avx512f", 7, 0, Ebx, 16, Zmm},
+      {"avx512dq", 7, 0, Ebx, 17, Zmm},
+      {"avx512ifma", 7, 0, Ebx, 21, Zmm},
+      {"avx512cd", 7, 0, Ebx, 28, Zmm},
+      {"avx512bw", 7, 0, Ebx, 30, Zmm},
+      {"avx512vl", 7, 0, Ebx, 31, Zmm},
+      {"avx512vbmi", 7, 0, Ecx, 1, Zmm},
+      {"avx512vbmi2", 7, 0, Ecx, 6, Zmm},
+      {"gfni", 7, 0, Ecx, 8, 0},
+      {"avx512vnni", 7, 0, Ecx, 11, Zmm},
+      {"avx512bitalg", 7, 0, Ecx, 12, Zmm},
+      {"avx512vpopcntdq", 7, 0, Ecx, 14, Zmm},
+      {"avx512fp16", 7, 0, Edx, 23, Zmm},
+      {"avxvnni", 7, 1, Eax, 4, Ymm},
+      {"avx512bf16", 7, 1, Eax, 5, Zmm},
+      {"avxifma", 7, 1, Eax, 23, Ymm},
+      {"avxvnniint8", 7, 1, Edx, 4, Ymm},
+      {"avxneconvert", 7, 1, Edx, 5, Ymm},
+      {"avxvnniint16", 7, 1, Edx, 10, Ymm},
+      {"avx10.2", 7, 1, Edx, 19, Zmm},
+      {"egpr", 7, 1, Edx, 21, Apx},
+      {"lzcnt", Extended, 0, Ecx, 5, 0},
+      {"sse4a", Extended, 0, Ecx, 6, 0},
+      {"xop", Extended, 0, Ecx, 11, Ymm},
+      {"fma4", Extended, 0, Ecx, 16, Ymm},
+      {"tbm", Extended, 0, Ecx, 21, 0},
+  };
+  return Table;
+}
+
+/// Linux's values, from asm/hwcap.h and asm/hwprobe.h.
+static ArrayRef<CpuFeature> linuxFeatures(Architecture Arch) {
+  constexpr int64_t Caps = 16;
+  constexpr int64_t Caps2 = 26;
+  constexpr int64_t Extensions = 4;
+  static constexpr CpuFeature Arm64[] = {
+      {"fullfp16", Caps, 0, 0, 10},  {"rdm", Caps, 0, 0, 12},
+      {"complxnum", Caps, 0, 0, 14}, {"sha3", Caps, 0, 0, 17},
+      {"dotprod", Caps, 0, 0, 20},   {"sve", Caps, 0, 0, 22},
+      {"fp16fml", Caps, 0, 0, 23},   {"sve2", Caps2, 0, 0, 1},
+      {"fptoint", Caps2, 0, 0, 8},   {"i8mm", Caps2, 0, 0, 13},
+      {"bf16", Caps2, 0, 0, 14},     {"cssc", Caps2, 0, 1, 2},
+      {"mops", Caps2, 0, 1, 11}};
+  static constexpr CpuFeature Arm[] = {{"neon", Caps, 0, 0, 12},
+                                       {"vfp4", Caps, 0, 0, 16},
+                                       {"hwdiv-arm", Caps, 0, 0, 17},
+                                       {"d32", Caps, 0, 0, 19}};
+  static constexpr CpuFeature RiscV[] = {
+      {"v", Caps, 0, 0, 'v' - 'a'},   {"zba", 0, Extensions, 0, 3},
+      {"zbb", 0, Extensions, 0, 4},   {"zbs", 0, Extensions, 0, 5},
+      {"zvbb", 0, Extensions, 0, 17}, {"zfa", 0, Extensions, 1, 0},
+      {"zicond", 0, Extensions, 1, 3}};
+  if (Arch == Architecture::Arm64)
+    return Arm64;
+  return Arch == Architecture::Arm ? ArrayRef(Arm) : ArrayRef(RiscV);
+}
+
+std::vector<CpuFeature> featuresToCheck(const Target &T) {
+  // Each has a question of its own, which the subleaf tells apart.
+  static constexpr CpuFeature Apple[] = {
+      {"bf16", 0, 1}, {"i8mm", 0, 2}, {"sme", 0, 3}};
+  ArrayRef<CpuFeature> Known;
+  if (T.On->Arch == Architecture::X86)
+    Known = x86Features();
+  else if (T.On->Os == System::Mac)
+    Known = Apple;
+  else if (T.On->hasSystem())
+    Known = linuxFeatures(T.On->Arch);
+  std::vector<CpuFeature> Used;
+  llvm::copy_if(Known, std::back_inserter(Used),
+                [&](const CpuFeature &F) { return T.has(F.Name); });
+  return Used;
+}
+
+} // namespace tensorc::cpu

@@ -1,0 +1,11 @@
+// Without an operating system, parallel loops run in the caller.
+#include "Runtime/Session.h"
+
+void programParallel(tensorc_session *S, Task *Body, const void *Closure,
+                     int64_t Iterations) {
+  Body(Closure, 0, Iterations);
+}
+
+struct ThreadPool *startThreads(int32_t Count) { return NULL; }
+void stopThreads(struct ThreadPool *Pool) {}
+void expectWork(struct ThreadPool *Pool, bool Expected) {}

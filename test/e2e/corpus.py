@@ -1,0 +1,86 @@
+"""One set of models for every target, with their inputs."""
+
+import ml_dtypes
+import networks
+import numpy as np
+from onnx import TensorProto
+from support import Net
+
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, np.inf, -np.inf, np.nan, 1e-30, 700.0, -1e22]
+
+
+def halves():
+    net = Net()
+    outputs = []
+    for dtype in (np.float16, ml_dtypes.bfloat16):
+        x = net.input(data=net.normal(5, 37).astype(dtype))
+        product = net.MatMul(net.Sub(x, net.Tanh(x)), np.eye(37, 19, 3).astype(dtype))
+        outputs.append(net.Cast(product, to=TensorProto.FLOAT))
+    return net, [*outputs, net.Cast(net.input(41, dtype="f8"), to=TensorProto.FLOAT16)]
+
+
+def integers():
+    net = Net()
+    outputs = []
+    for dtype in ("i8", "u8", "i4", "u4", "i1"):
+        limits = np.iinfo(dtype)
+        a, b = net.random.integers(limits.min, limits.max, (2, 67), dtype, endpoint=True)
+        b = b >> net.random.integers(0, limits.bits, 67).astype(dtype)
+        a[:2], b[:2] = limits.min, np.array([-1, 0]).astype(dtype)
+        x, y = (net.input(data=data, names={0: "N"}) for data in (a, b))
+        outputs += [net.Div(x, y), net.Mod(x, y), net.Div(x, np.array(7, dtype))]
+        outputs += [net.Cast(y, to=to) for to in (TensorProto.FLOAT, TensorProto.DOUBLE)]
+    return net, outputs
+
+
+def conversions():
+    net = Net()
+    reals = np.concatenate([SPECIAL, net.normal(40, dtype="f8") * 3.0 ** np.arange(40)])
+    types = (TensorProto.INT64, TensorProto.UINT64, TensorProto.INT32, TensorProto.UINT8)
+    inputs = [net.input(data=reals.astype(dtype)) for dtype in ("f4", "f8")]
+    return net, [net.Cast(x, to=to) for x in inputs for to in types]
+
+
+def functions():
+    names = "Exp Log Tanh Erf Sqrt Floor Ceil Round Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh"
+    net = Net()
+    outputs = []
+    for dtype in ("f4", "f8"):
+        wide = net.normal(60, dtype="f8") * 1.5 ** np.arange(-30, 30)
+        data = np.concatenate([SPECIAL, wide, net.normal(40)]).astype(dtype)
+        x, column = net.input(data=data), net.input(data=data[::3, None])
+        outputs += [getattr(net, name)(x) for name in names.split()]
+        outputs += [net.Pow(column, x), net.Mod(column, x, fmod=1)]
+    return net, outputs
+
+
+def selection():
+    net = Net()
+    x = net.input(3, 50, names={1: "N"})
+    return net, [*net.TopK(x, [7], outputs=2), net.NonZero(net.Greater(x, 1.0))]
+
+
+MODELS = {
+    "halves": halves,
+    "integers": integers,
+    "conversions": conversions,
+    "functions": functions,
+    "selection": selection,
+    "convolutions": networks.residual_network,
+    "transformer": lambda: networks.transformer(dynamic=True),
+}
+
+
+def assert_same(results, expected):
+    """Functions may differ in their last bits, and sums in their order."""
+    for got, wanted in zip(results, expected, strict=True):
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        if wanted.dtype == np.float64:
+            np.testing.assert_allclose(got, wanted, rtol=1e-13)
+        elif wanted.dtype == np.float32 and wanted.ndim == 1:
+            np.testing.assert_allclose(got, wanted, rtol=5e-7, atol=2e-38)
+        elif wanted.dtype == np.float32:
+            typical = np.median(np.abs(wanted[np.isfinite(wanted)]))
+            np.testing.assert_allclose(got, wanted, rtol=2e-5, atol=2e-5 * typical + 2e-38)
+        else:
+            np.testing.assert_array_equal(got, wanted)

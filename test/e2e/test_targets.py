@@ -1,0 +1,232 @@
+"""Other machines: the corpus under emulators, and the files that can only be looked at."""
+
+import os
+import shutil
+import subprocess
+
+import corpus
+import numpy as np
+import pytest
+from support import EXAMPLES, ROOT, tensorc
+
+DIGITS = EXAMPLES / "digits/digits.onnx"
+QEMU = {
+    "aarch64": "qemu-aarch64 -L /usr/aarch64-linux-gnu",
+    "armv7": "qemu-arm -L /usr/arm-linux-gnueabihf",
+    "riscv64": "qemu-riscv64 -L /usr/riscv64-linux-gnu",
+}
+RVV = "-cpu rv64,v=true,vlen=256,vext_spec=v1.0 -E TENSORC_SKIP_CPU_CHECK=1"
+MACHINES = {
+    "aarch64-linux-gnu": (".so", QEMU["aarch64"] + " -cpu cortex-a53"),
+    "armv7-linux-gnueabihf": (".so", QEMU["armv7"] + " -cpu cortex-a8"),
+    "riscv64-linux-gnu": (".so", QEMU["riscv64"]),
+    "riscv64-rvv": (".so", f"{QEMU['riscv64']} {RVV}"),
+    "wasm": (".wasm", "node"),
+    "x86_64-windows-msvc": (".dll", "wine"),
+}
+
+
+def whole(command):
+    """tensorc runs with an empty PATH."""
+    program, _, rest = command.partition(" ")
+    if program == "wine":
+        if not shutil.which("wine"):
+            pytest.skip("Wine is not installed; utils/check-windows installs it")
+        prefix = os.environ.get("WINEPREFIX", os.path.expanduser("~/.cache/tensorc/wine"))
+        return f"{shutil.which('env')} PATH={os.environ['PATH']} WINEDEBUG=-all WINEPREFIX={prefix} wine"
+    assert shutil.which(program), f"{program} is not installed"
+    return f"{shutil.which(program)} {rest}"
+
+
+def output_of(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def prepare(work, name):
+    net, outputs = corpus.MODELS[name]()
+    path = work.save(net.model(*outputs))
+    return path, net.feeds, work.load(path).run(**net.feeds)
+
+
+def run_elsewhere(work, library, feeds, *flags):
+    np.savez(work / "in.npz", **feeds)
+    work.tensorc("run", library, "--inputs=in.npz", "--outputs=out.npz", "--threads=2", *flags)
+    return list(np.load(work / "out.npz").values())
+
+
+@pytest.mark.parametrize("name", corpus.MODELS)
+@pytest.mark.parametrize("target", MACHINES)
+def test_the_corpus_gives_the_hosts_results(work, target, name):
+    extension, launcher = MACHINES[target]
+    if target == "riscv64-rvv" and name == "conversions":
+        pytest.skip("qemu 7.2 crashes on vfcvt.rtz")
+    path, feeds, expected = prepare(work, name)
+    work.tensorc(path, "--target", target, "-o", "model" + extension)
+    results = run_elsewhere(work, "model" + extension, feeds, "--launcher", whole(launcher))
+    corpus.assert_same(results, expected)
+
+
+@pytest.mark.parametrize("target", ["armv7-linux-gnueabihf", "wasm", "x86_64-windows-msvc"])
+def test_separate_weights_and_a_model_that_is_compiled_first(work, target):
+    seven = np.load(EXAMPLES / "digits/seven.npy")
+    model = work.load(DIGITS)
+    flags = "--target", target, "--weights=digits.bin", "--launcher", whole(MACHINES[target][1])
+    results = run_elsewhere(work, DIGITS, {model.inputs[0]["name"]: seven}, *flags)
+    corpus.assert_same(results, model.run(seven))
+
+
+def run_firmware(work, model, feeds, triple, board, *gcc_flags):
+    """Links the model as firmware is linked, with GNU's tools and no C library."""
+    work.tensorc(model, "--target", triple, "-o", "model.o", "--module-name=model")
+    ports = work.load(model).inputs
+    tensors = []
+    for number, port in enumerate(ports):
+        array = feeds[port["name"]]
+        array.tofile(work / f"input{number}")
+        code = {"i": 0, "u": 1, "f": 2, "V": 4}[array.dtype.kind]
+        shape = ", ".join(map(str, array.shape))
+        tensors.append(f"INPUT({number}, {code}, {array.itemsize * 8}, {array.ndim}, {shape})")
+    (work / "inputs.inc").write_text("\n".join(tensors))
+    source = ROOT / "test/firmware"
+    gcc = [
+        "arm-none-eabi-gcc",
+        *gcc_flags,
+        "-O1",
+        "-ffreestanding",
+        "-nostdlib",
+        "-I.",
+        "-Wl,--fatal-warnings",
+    ]
+    output_of(
+        *gcc, "-T", source / "mps2.ld", source / "Firmware.c", "model.o", "-lgcc", cwd=work.folder
+    )
+    qemu = ["qemu-system-arm", "-M", board, "-nographic", "-semihosting", "-kernel", "a.out"]
+    output_of(*qemu, cwd=work.folder, stdin=subprocess.DEVNULL, timeout=300)
+    return (work / "outputs").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "triple", "board", "flags"),
+    [
+        *[
+            (name, "thumbv7em-none-eabihf", "mps2-an386", "-mcpu=cortex-m4 -mfloat-abi=hard")
+            for name in corpus.MODELS
+        ],
+        ("functions", "thumbv7m-none-eabi", "mps2-an385", "-mcpu=cortex-m3"),
+        ("transformer", "thumbv6m-none-eabi", "mps2-an385", "-mcpu=cortex-m0"),
+    ],
+)
+def test_the_corpus_on_bare_metal(work, name, triple, board, flags):
+    path, feeds, expected = prepare(work, name)
+    written = run_firmware(work, path, feeds, triple, board, *flags.split())
+    ends = np.cumsum([wanted.nbytes for wanted in expected])
+    assert len(written) == ends[-1]
+    results = [
+        np.frombuffer(written[end - wanted.nbytes : end], wanted.dtype).reshape(wanted.shape)
+        for wanted, end in zip(expected, ends, strict=True)
+    ]
+    corpus.assert_same(results, expected)
+
+
+@pytest.mark.parametrize("target", ["x86-64-v2", *list(MACHINES)[:3], "x86_64-windows-msvc"])
+def test_a_program_times_itself(work, target):
+    launcher = whole(MACHINES[target][1]).split() if target in MACHINES else []
+    work.tensorc(DIGITS, "--target", target, "-o", "digits.exe", "--weights=digits.bin")
+    command = [*launcher, work / "digits.exe", "--weights", work / "digits.bin"]
+    assert output_of(*command, "--dim", "batch=3", "--repeat=4").endswith(", over 4 calls\n")
+    refused = subprocess.run(command, capture_output=True, text=True)
+    assert refused.returncode == 2 and "give --dim a size for batch" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("target", "launcher", "missing"),
+    [
+        ("raspberry-pi-5", QEMU["aarch64"] + " -cpu cortex-a53", "dotprod"),
+        ("raspberry-pi-4-armv7", QEMU["armv7"] + " -cpu cortex-a8", "vfp4"),
+        ("riscv64-rvv", QEMU["riscv64"], "v"),
+        ("x86-64-v3", "qemu-x86_64 -cpu Nehalem", "avx2"),
+    ],
+)
+def test_an_older_cpu_is_an_error(work, target, launcher, missing):
+    flags = "--dim=batch=1", "--target", target, "--launcher", whole(launcher)
+    message = work.tensorc("run", DIGITS, *flags, status=1).stderr
+    assert missing in message.split("was compiled for: ")[1].strip().split(", ")
+
+
+def test_one_library_loads_under_glibc_and_musl(work):
+    work.tensorc(DIGITS, "-o", "libdigits.so", "--target=x86-64-v2")
+    answers = []
+    for compiler in ("gcc", "musl-gcc"):
+        source = EXAMPLES / "digits/classify.c"
+        output_of(
+            compiler,
+            source,
+            "-I.",
+            "-L.",
+            "-ldigits",
+            "-Wl,-rpath,$ORIGIN",
+            "-Wl,--allow-shlib-undefined",
+            cwd=work.folder,
+        )
+        answers.append(output_of(work / "a.out"))
+    assert answers[0] == answers[1] and "This is a 3" in answers[0]
+
+
+def test_two_models_in_one_program(work):
+    for name, factor in [("twice", 2), ("thrice", 3)]:
+        text = f"input %x: f32[64] %c = constant f32[64] {[factor + i for i in range(64)]} %y = Mul(%x, %c) output %y"
+        for extension in ("a", "so"):
+            work.tensorc(work.save(text), "-o", f"lib{name}.{extension}")
+    calls = "".join(
+        f"if ({name}_create(NULL, &s) || {name}_run(s, x, x)) return 1; {name}_destroy(s);"
+        for name in ("twice", "thrice")
+    )
+    (work / "both.c").write_text(
+        f'#include "twice.h"\n#include "thrice.h"\nint main(void) {{ tensorc_session *s; float x[64] = {{7}}; {calls} return x[0] != 42; }}'
+    )
+    for libraries in (
+        ["-static", "libtwice.a", "libthrice.a"],
+        ["./libtwice.so", "./libthrice.so", "-Wl,-rpath,$ORIGIN"],
+    ):
+        output_of("gcc", "both.c", *libraries, cwd=work.folder)
+        output_of("./a.out", cwd=work.folder)
+    assert tensorc.load(work / "libthrice.so").run(np.ones(64, "f4"))[0][0] == 3
+
+
+def test_a_description_inherits_and_reaches_the_schedules(work):
+    (work / "boards").mkdir()
+    (work / "boards/base.toml").write_text('inherits = "x86-64-v3"\nfeatures = ["-bmi2"]')
+    (work / "boards/narrow.toml").write_text(
+        'format = 1\ninherits = "base.toml"\n[vectors]\nbytes = 16'
+    )
+    work.tensorc(DIGITS, "--target=boards/narrow.toml", "-o", "digits.graph")
+    loops = work.tensorc("digits.graph", "--emit=opt-loops", "-o", "-").stdout.decode()
+    assert 'cpu "x86-64-v3"\nfeatures "-bmi2"' in loops
+    assert "f32<4>" in loops and "f32<8>" not in loops
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            'cpu = "x86-64"\ntripel = "x"',
+            "board.toml:2:1: error: unknown key 'tripel'\nnote: did you mean 'triple'?",
+        ),
+        (
+            'triple = "aarch64-linux-gnu"\n cpu = "cortex-a67"',
+            "board.toml:2:2: error: unknown CPU 'cortex-a67'",
+        ),
+        ('inherits = "graviton2"\nfeatures = "+dotprd"', "did you mean 'dotprod'?"),
+        ('inherits = "raspberry-pi5"', "did you mean 'raspberry-pi-5'?"),
+        ('inherits = "board.toml"', "in a circle"),
+        ("[vectors]\nbytes = 24", "board.toml:2:1: error: 'vectors.bytes' must be a power of two"),
+        ("[caches]\nl1 = '32K'", "'l1' must be an integer"),
+        ("format = 2", "use a newer tensorc"),
+        ("cpu = ", "board.toml:1:7: error: this is not TOML"),
+    ],
+)
+def test_a_mistake_in_a_description(work, text, message):
+    (work / "board.toml").write_text(text)
+    assert message in work.tensorc(DIGITS, "--target=board.toml", "-o", "m.so", status=1).stderr

@@ -1,7 +1,12 @@
-// The only file that sees CLI11.
+// The subcommands and their flags.
 #include "Options.h"
 
+#include "Cli11.h"
+#include "ResponseFiles.h"
+
 #include "Target/Descriptions.h"
+
+#include "llvm/Support/Path.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -42,14 +47,21 @@ public:
       return Options();
     } catch (const CLI::ParseError &Problem) {
       TC_CHECK(refuseExtras());
-      return usageError(Problem.what(),
+      StringRef Cause = Problem.what();
+      StringRef Usual = Cause.consume_front("--opt-level") ? "-O" : "";
+      return usageError(Usual + Cause,
                         "see 'tensorc " + chosenName() + " --help'");
     }
     TC_CHECK(refuseExtras());
     O.Job = static_cast<Command>(1 + llvm::find(Commands, chosenName()) -
                                  std::begin(Commands));
-    TC_CHECK(interpret());
+    TC_TRY(O.Defaults, applyDefaults(App, Configs));
+    TC_CHECK(explainDefaults(interpret(), O.Defaults));
     return std::move(O);
+  }
+
+  [[nodiscard]] std::vector<Subcommand> describe() const {
+    return describeFlags(App);
   }
 
 private:
@@ -63,7 +75,10 @@ private:
         ->required();
     Sub->add_option("--params", C.Params,
                     "An MXNet symbol's weights (default: the NAME-EPOCH.params "
-                    "beside it)");
+                    "beside it)")
+        ->type_name("FILE");
+    addList(*Sub, "--config", Configs, "Take defaults for flags from TOML")
+        ->type_name("FILE");
     addList(*Sub, "--input-shapes", Shapes,
             "Fix inputs' shapes: \"x:[1,3,224,224] y:[1]\"");
     addList(*Sub, "--dim", Dimensions, "Fix a named dimension: batch=1")
@@ -87,7 +102,8 @@ private:
     Sub.add_option("--cpu", C.Machine.Cpu, "The CPU, or native; also -mcpu=");
     Sub.add_option("--features", C.Machine.Features,
                    "As in +avx2,-fma; also -mattr=");
-    Sub.add_option("-O", OptLevel, "-O0 to -O3, or -Os (default: -O2)")
+    Sub.add_option("-O,--opt-level", OptLevel,
+                   "-O0 to -O3, or -Os (default: -O2)")
         ->check(CLI::IsMember({"0", "1", "2", "3", "s"}));
     Sub.add_option("--math", Math,
                    "strict: no algorithm that spreads a NaN or an infinity")
@@ -107,7 +123,8 @@ private:
     Sub.add_option("--module-name", C.ModuleName,
                    "The prefix of every exported symbol");
     Sub.add_option("--weights", C.Weights,
-                   "Keep the weights in this separate file");
+                   "Keep the weights in this separate file")
+        ->type_name("FILE");
     Sub.add_flag("--dry-run", C.DryRun,
                  "Show the plan without running it; also -###");
     Sub.add_flag("-v,--verbose", C.Verbose, "Show the plan while running it");
@@ -117,6 +134,7 @@ private:
   void addCompile(CLI::App &Sub) {
     Sub.add_option("-o,--output", C.Output,
                    "The file to write, or - for standard output")
+        ->type_name("FILE")
         ->required();
     Sub.add_option(
         "--emit", Emit,
@@ -124,13 +142,27 @@ private:
         "shared or exe (default: from the output's extension)");
     CLI::Option *Header =
         Sub.add_option("--header", C.Header,
-                       "The C header (default: NAME.h beside the output)");
+                       "The C header (default: NAME.h beside the output)")
+            ->type_name("FILE");
     Sub.add_flag("--no-header", C.NoHeader, "Write no header")
         ->excludes(Header);
     Sub.add_option("--soname", C.Soname, "Default: the output's file name");
     Sub.add_option("--implib", C.ImportLibrary,
-                   "A DLL's import library (default: STEM.lib beside it)");
+                   "A DLL's import library (default: STEM.lib beside it)")
+        ->type_name("FILE");
+    addDependencyFlags(Sub);
     addBuildFlags(Sub);
+  }
+
+  void addDependencyFlags(CLI::App &Sub) {
+    Sub.add_flag("--write-dependencies", WantsDepfile,
+                 "List the files that were read, for make or ninja; also -MD");
+    Sub.add_option("--dependency-file", C.Depfile,
+                   "Where to list them (default: the output's name, ending in "
+                   ".d); also -MF")
+        ->type_name("FILE");
+    Sub.add_flag("--phony-dependencies", C.PhonyDependencies,
+                 "Let make go on when one of them is deleted; also -MP");
   }
 
   void addRun(CLI::App &Sub) {
@@ -138,13 +170,16 @@ private:
     Sub.add_option("-i,--inputs", R.Inputs,
                    "An .npz; .npy or .pb files, in order or as NAME=FILE; or a "
                    "folder of input_N.pb")
+        ->type_name("FILE")
         ->take_all();
     Sub.add_option("-o,--outputs", R.Outputs,
-                   "An .npz, or a folder/ for output_N.pb");
+                   "An .npz, or a folder/ for output_N.pb")
+        ->type_name("FILE");
     Sub.add_option("--fill-mode", R.FillMode, "For inputs that are not given")
         ->check(CLI::IsMember({"zeros", "ones", "random"}));
     Sub.add_option("--expect", R.Expect,
                    "Compare with these outputs, given as inputs are")
+        ->type_name("FILE")
         ->take_all();
     Sub.add_option("--rtol", R.RelativeTolerance, "Relative tolerance")
         ->capture_default_str()
@@ -214,12 +249,25 @@ private:
                                    : Near);
   }
 
+  Error nameDepfile() {
+    if (WantsDepfile && C.Depfile.empty()) {
+      llvm::SmallString<128> Name(C.Output);
+      llvm::sys::path::replace_extension(Name, "d");
+      C.Depfile = Name.str();
+    }
+    if (!C.Depfile.empty() && isStream(C.Output))
+      return usageError("a list of dependencies needs an output file",
+                        "give -o FILE, or leave out -MD and -MF");
+    return Error::success();
+  }
+
   Error interpret() {
     if (!C.Machine.Triple.empty()) {
       TC_TRY(TargetName Named, readTarget(C.Machine.Triple));
       Named.refine({.Cpu = C.Machine.Cpu, .Features = C.Machine.Features});
       C.Machine = Named;
     }
+    TC_CHECK(nameDepfile());
     for (const std::string &Text : Shapes)
       TC_CHECK(C.Shapes.addShapes(Text));
     for (const std::string &Text : Dimensions)
@@ -244,6 +292,8 @@ private:
                "tensorc"};
   Options O;
   CompileOptions &C = O.Compile;
+  std::vector<std::string> Configs;
+  bool WantsDepfile = false;
   std::vector<std::string> Shapes;
   std::vector<std::string> Dimensions;
   std::string Emit;
@@ -251,20 +301,19 @@ private:
   std::string Math;
 };
 
-/// Clang's spellings that CLI11 cannot express.
-std::string respell(StringRef Word) {
-  if (Word == "-###")
-    return "--dry-run";
-  if (Word.consume_front("-mcpu="))
-    return "--cpu=" + Word.str();
-  if (Word.consume_front("-mattr="))
-    return "--features=" + Word.str();
-  return Word.str();
-}
-
 } // namespace
 
-Expected<Options> parseCommandLine(ArrayRef<const char *> Arguments) {
+Expected<Options> parseCommandLine(ArrayRef<const char *> Given) {
+  if (!Given.empty() && Given[0] == StringRef("--complete")) {
+    printCompletions(CommandLine().describe(), Given.drop_front(),
+                     llvm::outs());
+    return Options();
+  }
+  if (!Given.empty() && Given[0] == StringRef("--print-manual")) {
+    printManual(CommandLine().describe(), llvm::outs());
+    return Options();
+  }
+  TC_TRY(auto Arguments, expandResponseFiles(Given));
   if (Arguments.empty())
     return usageError(
         "there is no input",

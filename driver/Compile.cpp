@@ -1,4 +1,5 @@
 // `tensorc compile`: carries out a plan, one stage after another.
+#include "Depfile.h"
 #include "Plan.h"
 #include "Programs.h"
 
@@ -40,6 +41,7 @@ public:
       TC_CHECK(link::writeImportLibrary(
           Temporary, P.Soname, codegen::exportsOf(About, *P.Machine.On)));
     }
+    TC_CHECK(writeDepfile(Outputs, O));
     TC_CHECK(Outputs.commit());
     Passes.finish();
     return Error::success();

@@ -91,9 +91,7 @@ Expected<Input> Input::open(const CompileOptions &O) {
 }
 
 Expected<mxnet::Checkpoint> Input::readCheckpoint() {
-  TC_TRY(auto Model, placed(mxnet::Checkpoint::read(*this, ParamsPath)));
-  ParamsPath = Model.ParamsPath;
-  return Model;
+  return placed(mxnet::Checkpoint::read(*this, ParamsPath));
 }
 
 Expected<graph::Graph> Input::readGraph(const ShapeOverrides &Shapes) {
@@ -109,12 +107,12 @@ Expected<graph::Graph> Input::readGraph(const ShapeOverrides &Shapes) {
 
 void Input::protectFrom(OutputSet &Outputs, StringRef Output,
                         Stage Written) const {
-  if (Written == Kind && llvm::sys::fs::equivalent(Output, Path))
+  Outputs.Protected = filesRead();
+  if (Written != Kind || !llvm::sys::fs::equivalent(Output, Path))
     return;
-  Outputs.Protected = companionPaths();
-  Outputs.Protected.push_back(Path);
-  if (!ParamsPath.empty())
-    Outputs.Protected.push_back(ParamsPath);
+  llvm::erase(Outputs.Protected, Path);
+  for (const std::string &Companion : companionPaths())
+    llvm::erase(Outputs.Protected, Companion);
 }
 
 template <typename IR>

@@ -12,7 +12,7 @@ struct Input : SourceFile {
   Stage Kind = Stage::Model;
   Settings Remembered;    ///< By IR text.
   bool IsMxnet = false;   ///< A model is ONNX otherwise.
-  std::string ParamsPath; ///< From --params, or found when the model is read.
+  std::string ParamsPath; ///< From --params.
 
   /// Reads the file and finds out what it is, from its contents first.
   static Expected<Input> open(const CompileOptions &O);

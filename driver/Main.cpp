@@ -6,8 +6,7 @@
 using namespace tensorc;
 using namespace tensorc::driver;
 
-static Error dispatch(ArrayRef<const char *> Arguments) {
-  TC_TRY(Options O, parseCommandLine(Arguments));
+static Error dispatch(const Options &O) {
   switch (O.Job) {
   case Command::Compile:
     return compile(O.Compile);
@@ -28,6 +27,11 @@ static Error dispatch(ArrayRef<const char *> Arguments) {
   return Error::success();
 }
 
+static Error obey(ArrayRef<const char *> Arguments) {
+  TC_TRY(Options O, parseCommandLine(Arguments));
+  return explainDefaults(dispatch(O), O.Defaults);
+}
+
 /// Removes the unfinished outputs on the way out.
 [[noreturn]] static void giveUp(const char *Prefix, const char *Reason) {
   llvm::errs() << "tensorc: error: " << Prefix << Reason << '\n';
@@ -41,7 +45,7 @@ int main(int Count, const char **Arguments) {
   });
   std::set_new_handler([] { giveUp("out of memory", ""); });
   removeScratchOnSignals();
-  Error Failure = dispatch(ArrayRef(Arguments, Count).drop_front());
+  Error Failure = obey(ArrayRef(Arguments, Count).drop_front());
   llvm::outs().flush();
   if (std::error_code Code = llvm::outs().error()) {
     llvm::outs().clear_error();

@@ -1,6 +1,7 @@
 // What the command line asks for.
 #pragma once
 
+#include "Config.h"
 #include "Launch.h"
 
 #include "Frontend/Frontend.h"
@@ -23,6 +24,8 @@ struct CompileOptions {
   std::string Weights;
   std::optional<char> OptLevel;
   std::optional<bool> StrictMath;
+  std::string Depfile; ///< Empty for none.
+  bool PhonyDependencies = false;
   bool DryRun = false;
   bool Verbose = false;
   bool SaveTemps = false;
@@ -62,9 +65,10 @@ struct Options {
   std::vector<std::string> PassNames;
   bool Json = false;
   bool Dot = false;
+  std::vector<FlagDefault> Defaults; ///< Those that came from --config.
 };
 
-Expected<Options> parseCommandLine(ArrayRef<const char *> Arguments);
+Expected<Options> parseCommandLine(ArrayRef<const char *> Given);
 
 Error compile(const CompileOptions &O);
 Error run(const Options &O);

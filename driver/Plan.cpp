@@ -201,7 +201,7 @@ static Error checkIsOurs(StringRef Path, function_ref<bool(StringRef)> IsOurs,
                          StringRef Remedy) {
   if (Path.empty() || isStream(Path) || !llvm::sys::fs::exists(Path))
     return Error::success();
-  TC_TRY(Bytes Existing, readFile(Path));
+  TC_TRY(Bytes Existing, peekAtFile(Path));
   if (Existing.Data.empty() || IsOurs(Existing.Data))
     return Error::success();
   return errorAt(Path,
@@ -290,7 +290,7 @@ std::string Plan::describe(Stage Next, const CompileOptions &O) const {
 
   std::vector<std::string> Written;
   if (Next == Stages.back())
-    Written = {O.Output, Header, ImportLibrary};
+    Written = {O.Output, Header, ImportLibrary, O.Depfile};
   else if (O.SaveTemps)
     Written = {temporaryPath(O.TempsName, Next)};
   if (Next == Stages.back() && Next < Stage::Object && !isStream(O.Output))

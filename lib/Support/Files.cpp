@@ -1,11 +1,14 @@
 #include "Support/Files.h"
 
+#include "llvm/ADT/SetVector.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Signals.h"
 
 #include <atomic>
 #include <csignal>
+#include <mutex>
+#include <set>
 #include <unistd.h>
 
 namespace fs = llvm::sys::fs;
@@ -38,7 +41,7 @@ bool isStream(StringRef Path) {
          (!fs::status(Path, Status) && fs::is_other(Status));
 }
 
-Expected<Bytes> readFile(StringRef Path) {
+Expected<Bytes> peekAtFile(StringRef Path) {
   auto Buffer = llvm::MemoryBuffer::getFileOrSTDIN(
       Path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
   if (!Buffer)
@@ -101,6 +104,28 @@ static void replaceLiveFolder(const char *Old, const char *New) {
   auto *Slot = llvm::find(LiveFolders, Old);
   if (Slot != LiveFolders.end())
     *Slot = New;
+}
+
+static std::mutex ReadLock;
+static llvm::SetVector<std::string, std::vector<std::string>,
+                       std::set<std::string>>
+    ReadSoFar;
+
+Expected<Bytes> readFile(StringRef Path) {
+  TC_TRY(Bytes Contents, peekAtFile(Path));
+  bool IsScratch = llvm::any_of(LiveFolders, [&](const char *Folder) {
+    return Folder && Path.starts_with(Folder);
+  });
+  if (!IsScratch && !isStream(Path) && Path != "/dev/stdin") {
+    std::scoped_lock Held(ReadLock);
+    ReadSoFar.insert(Path.str());
+  }
+  return Contents;
+}
+
+std::vector<std::string> filesRead() {
+  std::scoped_lock Held(ReadLock);
+  return ReadSoFar.getArrayRef();
 }
 
 ScratchFolder::~ScratchFolder() {
@@ -168,7 +193,7 @@ Error OutputSet::write(StringRef Path, StringRef Contents) {
 Error OutputSet::commit() {
   for (const Pending &File : Files) {
     if (File.IsStream) {
-      TC_TRY(Bytes Contents, readFile(File.Temporary));
+      TC_TRY(Bytes Contents, peekAtFile(File.Temporary));
       TC_CHECK(writeFile(File.Final, Contents.Data));
     } else if (std::error_code Code = fs::rename(File.Temporary, File.Final)) {
       return cannotWrite(File.Final, Code);

@@ -21,8 +21,13 @@ struct Bytes {
   [[nodiscard]] Bytes share(StringRef Part) const { return {Part, Owner}; }
 };
 
-/// Maps a file, or reads standard input for `-`.
+/// Maps a file, or reads standard input for `-`. Whatever shapes an output
+/// must be read with this, which is how -MD comes to list it.
 Expected<Bytes> readFile(StringRef Path);
+/// The same, for a file that no output depends on.
+Expected<Bytes> peekAtFile(StringRef Path);
+/// What readFile() has read, in order, without streams and scratch files.
+std::vector<std::string> filesRead();
 /// How diagnostics name \p Path.
 std::string displayName(StringRef Path);
 /// The file \p Name in the folder that holds \p Path.

@@ -1,0 +1,45 @@
+# What is installed and packaged. The layout under the prefix is fixed, because
+# the CMake package and the make rules find the program relative to themselves.
+
+# The build folder has the same layout, so it can serve as a prefix too.
+set(package share/cmake/tensorc)
+foreach(part AddModel Config Depfile Toolchain)
+  configure_file(cmake/tensorc${part}.cmake
+    ${PROJECT_BINARY_DIR}/${package}/tensorc${part}.cmake COPYONLY)
+endforeach()
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(${PROJECT_BINARY_DIR}/${package}/tensorcConfigVersion.cmake
+  COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+configure_file(make/tensorc.mk ${PROJECT_BINARY_DIR}/include/tensorc.mk COPYONLY)
+
+set(manual ${CMAKE_CURRENT_BINARY_DIR}/tensorc.1)
+add_custom_command(OUTPUT ${manual}
+  COMMAND tensorc --print-manual > ${manual} DEPENDS tensorc VERBATIM)
+add_custom_target(manual ALL DEPENDS ${manual})
+
+set_target_properties(tensorc PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS tensorc DESTINATION bin)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/${package}/ DESTINATION ${package})
+# make looks for included files in /usr/include and /usr/local/include.
+install(FILES make/tensorc.mk DESTINATION include)
+install(FILES ${manual} DESTINATION share/man/man1)
+install(FILES completion/tensorc.bash DESTINATION share/bash-completion/completions RENAME tensorc)
+install(FILES completion/tensorc.zsh DESTINATION share/zsh/vendor-completions RENAME _tensorc)
+install(FILES python/tensorc.py DESTINATION lib/python3/dist-packages)
+install(DIRECTORY examples DESTINATION share/tensorc PATTERN build EXCLUDE)
+install(DIRECTORY ../docs DESTINATION share/doc/tensorc)
+install(FILES ../LICENSE ../README.md DESTINATION share/doc/tensorc)
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_FILE_NAME tensorc-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Compiler of trained models into self-contained libraries")
+set(CPACK_PACKAGE_DESCRIPTION "tensorc compiles an ONNX model or an MXNet checkpoint into a library
+that needs nothing but the C library, with no other compiler or linker.")
+set(CPACK_PACKAGE_CONTACT "The tensorc maintainers")
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS python3-numpy)
+include(CPack)

@@ -74,13 +74,13 @@ static Expected<Arguments> elfArguments(const Job &J, ScratchFolder &Scratch) {
                         "--dynamic-linker=" + dynamicLinker(J.Machine));
   if (J.Machine.On->Os == System::Android)
     All.emplace_back("-zmax-page-size=16384");
-  // Otherwise lld would hold the whole file in memory.
+  // Weights in the middle would put the data out of the code's reach.
   if (J.WeightsBytes > MostWeightsInObject / 4) {
     TC_TRY(std::string Script, Scratch.path("weights-last.ld"));
     TC_CHECK(writeFile(Script, "SECTIONS { " + WeightsSection.str() +
                                    " : { *(" + WeightsSection.str() +
                                    ") } } INSERT AFTER .bss;"));
-    llvm::append_values(All, "--script=" + Script, "--mmap-output-file");
+    All.push_back("--script=" + Script);
   }
   return All;
 }

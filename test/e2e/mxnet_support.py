@@ -3,14 +3,12 @@
 import json
 import struct
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
-from support import assert_close
+from support import CACHE, assert_close
 
-# `utils/setup checks` puts MXNet's environment beside this one.
-PYTHON = Path(sys.prefix).with_name("mxnet-venv") / "bin/python"
+PYTHON = CACHE / "mxnet-venv/bin/python"
 SYMBOL, PARAMS = "m-symbol.json", "m-0000.params"
 
 

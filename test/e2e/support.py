@@ -14,6 +14,8 @@ from onnx import helper, numpy_helper
 ROOT = Path(__file__).resolve().parents[2]
 TENSORC = Path(os.environ.get("TENSORC", ROOT / "build/bin/tensorc"))
 EXAMPLES = ROOT / "share/examples"
+# `utils/setup checks` puts this environment there.
+CACHE = Path(sys.prefix).parent
 
 sys.path.insert(0, str(ROOT / "share/python"))
 import tensorc  # noqa: E402

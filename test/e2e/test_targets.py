@@ -1,13 +1,12 @@
 """Other machines: the corpus under emulators, and the files that can only be looked at."""
 
-import os
 import shutil
 import subprocess
 
 import corpus
 import numpy as np
 import pytest
-from support import EXAMPLES, ROOT, tensorc
+from support import CACHE, EXAMPLES, ROOT, tensorc
 
 DIGITS = EXAMPLES / "digits/digits.onnx"
 QEMU = {
@@ -30,10 +29,8 @@ def whole(command):
     """tensorc runs with an empty PATH."""
     program, _, rest = command.partition(" ")
     if program == "wine":
-        if not shutil.which("wine"):
-            pytest.skip("Wine is not installed; utils/check-windows installs it")
-        prefix = os.environ.get("WINEPREFIX", os.path.expanduser("~/.cache/tensorc/wine"))
-        return f"{shutil.which('env')} PATH={os.environ['PATH']} WINEDEBUG=-all WINEPREFIX={prefix} wine"
+        settings = f"PATH=/usr/bin:/bin WINEDEBUG=-all WINEPREFIX={CACHE}/wine"
+        return f"{shutil.which('env')} {settings} wine"
     assert shutil.which(program), f"{program} is not installed"
     return f"{shutil.which(program)} {rest}"
 

@@ -1,0 +1,25 @@
+"""Trained models for aarch64, under qemu, against ONNX Runtime."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import zoo
+from test_targets import QEMU, run_elsewhere, whole
+
+
+@pytest.mark.parametrize("name", ["resnet18", "minilm"])
+def test_matches_onnx_runtime(work, name):
+    model = zoo.obtain(name, zoo.MODELS[name].write, Path(os.environ["TENSORC_MODELS"]))
+    feeds = zoo.MODELS[name].feeds(np.random.default_rng(0))
+    results = run_elsewhere(
+        work, model, feeds, "--target=raspberry-pi-5", "--launcher", whole(QEMU["aarch64"])
+    )
+    for got, wanted in zip(
+        results, onnxruntime.InferenceSession(model).run(None, feeds), strict=True
+    ):
+        error = np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
+        print(f"{name}: {error:.1e}")
+        assert error < 1e-4

@@ -1,5 +1,6 @@
 #include "Cli11.h"
 
+#include "Target/Descriptions.h"
 #include "Target/Settings.h"
 
 #include <CLI/App.hpp>
@@ -31,8 +32,14 @@ static std::vector<std::string> knownValues(StringRef Name) {
   std::vector<std::string> Values;
   if (Name == "emit")
     for (int S : llvm::seq_inclusive(static_cast<int>(Stage::Graph),
-                                     static_cast<int>(Stage::Shared)))
+                                     static_cast<int>(Stage::Program)))
       Values.push_back(nameOf(static_cast<Stage>(S)).str());
+  if (Name == "target") {
+    for (const Platform &On : allPlatforms())
+      Values.push_back(On.Triple.str());
+    for (const Preset &Named : allPresets())
+      Values.push_back(Named.Name);
+  }
   return Values;
 }
 

@@ -55,6 +55,7 @@ public:
     TC_CHECK(refuseExtras());
     O.Job = static_cast<Command>(1 + llvm::find(Commands, chosenName()) -
                                  std::begin(Commands));
+    C.HasCodeFlags = !C.Machine.empty() || !OptLevel.empty() || !Math.empty();
     TC_TRY(O.Defaults, applyDefaults(App, Configs));
     TC_CHECK(explainDefaults(interpret(), O.Defaults));
     return std::move(O);

@@ -56,7 +56,7 @@ static void printFlag(const Flag &F, raw_ostream &OS) {
        << (F.Values == Flag::Takes::Many ? "..." : "");
   OS << '\n' << roff(F.Help) << ".\n";
   if (!F.Choices.empty())
-    OS << "One of: " << roff(llvm::join(F.Choices, ", ")) << ".\n";
+    OS << "Known values: " << roff(llvm::join(F.Choices, ", ")) << ".\n";
 }
 
 void printManual(ArrayRef<Subcommand> All, raw_ostream &OS) {

@@ -24,6 +24,8 @@ struct CompileOptions {
   std::string Weights;
   std::optional<char> OptLevel;
   std::optional<bool> StrictMath;
+  /// Whether the command line itself, not a config file, says how to compile.
+  bool HasCodeFlags = false;
   std::string Depfile; ///< Empty for none.
   bool PhonyDependencies = false;
   bool DryRun = false;

@@ -141,8 +141,7 @@ static Expected<Target> targetOf(const Input &In, const CompileOptions &O) {
 static Expected<std::string> obtainLibrary(Input In, CompileOptions O,
                                            const Platform &On,
                                            ScratchFolder &Scratch) {
-  if (In.Kind >= Stage::Static &&
-      (!O.Machine.empty() || O.OptLevel || O.StrictMath))
+  if (In.Kind >= Stage::Static && O.HasCodeFlags)
     return usageError(
         "this artifact is already compiled, so compile flags cannot change it");
   if (In.Kind == Stage::Shared && In.Path != "-")

@@ -27,6 +27,8 @@ install(FILES completion/tensorc.bash DESTINATION share/bash-completion/completi
 install(FILES completion/tensorc.zsh DESTINATION share/zsh/vendor-completions RENAME _tensorc)
 install(FILES python/tensorc.py DESTINATION lib/python3/dist-packages)
 install(DIRECTORY examples DESTINATION share/tensorc PATTERN build EXCLUDE)
+# The presets are built in. These copies are for starting a description from.
+install(DIRECTORY targets DESTINATION share/tensorc)
 install(DIRECTORY ../docs DESTINATION share/doc/tensorc)
 install(FILES ../LICENSE ../README.md DESTINATION share/doc/tensorc)
 

@@ -147,6 +147,31 @@ def test_cmake_keywords_and_two_users_of_one_model(examples):
     assert machine(parted)[1] == "haswell"
 
 
+@pytest.mark.parametrize(
+    ("system", "triple", "flags", "library", "wanted"),
+    [
+        ("Windows", "x86_64-w64-mingw32", "", "libm.dll", "x86_64-pc-windows-msvc x86-64"),
+        ("Generic", "arm-none-eabi", "-mcpu=cortex-m7 -mfloat-abi=hard", "libm.a", "hf cortex-m7"),
+    ],
+)
+def test_cmake_follows_other_toolchains(examples, system, triple, flags, library, wanted):
+    project(examples, f"tensorc_add_model(m subtract.graph {'SHARED' * ('dll' in library)})")
+    toolchain = {
+        "SYSTEM_NAME": system,
+        "C_COMPILER": "clang-22",
+        "C_COMPILER_TARGET": triple,
+        "C_FLAGS": flags,
+        "RC_COMPILER": "llvm-windres-22",
+        "TRY_COMPILE_TARGET_TYPE": "STATIC_LIBRARY",
+    }
+    call(examples, *CONFIGURE, "-GNinja", *(f"-DCMAKE_{k}={v}" for k, v in toolchain.items()))
+    call(examples, *BUILD)
+    folder = examples / "build/m.tensorc"
+    about = json.loads(call(folder, TENSORC, "inspect", library, "--json"))["target"]
+    assert f"{about['triple']} {about['cpu']}".endswith(wanted)
+    assert (folder / "libm.dll.a").exists() == (system == "Windows")
+
+
 def test_cmake_refuses_a_stray_argument(tmp_path):
     project(tmp_path, "tensorc_add_model(m m.onnx -O1)")
     assert "unknown argument '-O1'" in call(tmp_path, *CONFIGURE, status=1)

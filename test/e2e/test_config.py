@@ -64,7 +64,7 @@ def test_one_file_serves_every_subcommand(work):
     (work / "sub").mkdir()
     (work / "sub/x.npy").write_bytes((EXAMPLES / "digits/seven.npy").read_bytes())
     keys = ["inputs = ['image=x.npy']", "print-top = true", "rtol = 1e-9", "soname = 'x'"]
-    file = config(work, *keys, "json = true", name="sub/c.toml")
+    file = config(work, *keys, "json = true", "opt-level = 1", name="sub/c.toml")
     work.tensorc(DIGITS, "-o", "libm.so", file)
     assert json.loads(work.tensorc("run", "libm.so", file).stdout)["top"][0]["index"] == 7
 

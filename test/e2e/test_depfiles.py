@@ -40,6 +40,15 @@ def test_params_that_were_found_are_listed(work):
     assert listed(work / "deps") == ["m.graph:", SYMBOL, PARAMS, f"{SYMBOL}:", f"{PARAMS}:"]
 
 
+def test_a_targets_files_are_listed(work):
+    (work / "boards").mkdir()
+    (work / "boards/c.toml").write_text("target = 'mine.toml'")
+    (work / "boards/mine.toml").write_text("inherits = 'base.toml'")
+    (work / "boards/base.toml").write_text("inherits = 'raspberry-pi-4'")
+    work.tensorc("-", "--config=boards/c.toml", "-o", "libm.so", "-MD", stdin=GRAPH.read_bytes())
+    assert listed(work / "libm.d")[1:] == [f"boards/{name}.toml" for name in ("c", "mine", "base")]
+
+
 def test_standard_streams(work):
     done = work.tensorc("-", "-o", "m.graph", "-MF", "-", stdin=GRAPH.read_bytes())
     assert done.stdout == b"m.graph:\n"

@@ -93,6 +93,7 @@ def test_the_tab_key(tmp_path, shell):
         "netw\t--no-h\t": "network.onnx --no-header",
         "run --fill-mode z\t": "run --fill-mode zeros",
         "m --emit=sh\t": "m --emit=shared",
+        "m --target apple-s\t": "m --target apple-silicon",
         "m --params netw\t": "m --params network.onnx",
     }
     flags, setup = SHELLS[shell]

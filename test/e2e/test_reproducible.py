@@ -8,10 +8,21 @@ from build_support import call, save_with_external_data
 from support import EXAMPLES, TENSORC
 
 OUTPUTS = ["m.graph", "m.loops", "m.ll", "m.bc", "m.s", "m.o", "libm.a", "libm.so"]
+# The linkers of other formats have time stamps and identifiers of their own.
+FOREIGN = {
+    "w.dll": "x86_64-pc-windows-msvc",
+    "libd.dylib": "apple-silicon",
+    "s.wasm": "wasm",
+    "liba.so": "android",
+}
 
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def flags(name):
+    return ["--target", FOREIGN[name]] if name in FOREIGN else []
 
 
 def test_the_folder_the_time_and_the_cpu_count_do_not_matter(work):
@@ -21,12 +32,20 @@ def test_the_folder_the_time_and_the_cpu_count_do_not_matter(work):
         net, outputs = networks.residual_network()
         save_with_external_data(net.model(*outputs), folder / "net.onnx", "net.bin")
     os.utime(other / "net.onnx", (0, 0))
-    for name in OUTPUTS:
-        call(one, TENSORC, "net.onnx", "-o", f"out/{name}")
+    for name in [*OUTPUTS, *FOREIGN]:
+        call(one, TENSORC, "net.onnx", *flags(name), "-o", f"out/{name}")
     time.sleep(1)
     alone = ["taskset", "--cpu-list", min(os.sched_getaffinity(0)), TENSORC, other / "net.onnx"]
-    for name in OUTPUTS:
-        call("/", *alone, "-o", other / "out" / name, TMPDIR=str(other), TZ="Asia/Tokyo")
+    for name in [*OUTPUTS, *FOREIGN]:
+        call(
+            "/",
+            *alone,
+            *flags(name),
+            "-o",
+            other / "out" / name,
+            TMPDIR=str(other),
+            TZ="Asia/Tokyo",
+        )
     assert set(OUTPUTS) < set(contents(one / "out"))
     assert contents(one / "out") == contents(other / "out")
 

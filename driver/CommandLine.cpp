@@ -103,6 +103,8 @@ private:
     Sub.add_option("--cpu", C.Machine.Cpu, "The CPU, or native; also -mcpu=");
     Sub.add_option("--features", C.Machine.Features,
                    "As in +avx2,-fma; also -mattr=");
+    Sub.add_option("--device", C.Machine.Device,
+                   "Run on a GPU: opencl, rocm:gfx90a,gfx1100 or cuda:sm_80");
     Sub.add_option("-O,--opt-level", OptLevel,
                    "-O0 to -O3, or -Os (default: -O2)")
         ->check(CLI::IsMember({"0", "1", "2", "3", "s"}));
@@ -139,7 +141,7 @@ private:
         ->required();
     Sub.add_option(
         "--emit", Emit,
-        "graph, opt-graph, loops, opt-loops, llvm, bc, asm, obj, static, "
+        "graph, opt-graph, loops, opt-loops, device-source, device-asm, device-binary, llvm, bc, asm, obj, static, "
         "shared or exe (default: from the output's extension)");
     CLI::Option *Header =
         Sub.add_option("--header", C.Header,
@@ -264,9 +266,7 @@ private:
 
   Error interpret() {
     if (!C.Machine.Triple.empty()) {
-      TC_TRY(TargetName Named, readTarget(C.Machine.Triple));
-      Named.refine({.Cpu = C.Machine.Cpu, .Features = C.Machine.Features});
-      C.Machine = Named;
+      TC_TRY(C.Machine, readTarget(C.Machine));
     }
     TC_CHECK(nameDepfile());
     for (const std::string &Text : Shapes)
@@ -284,7 +284,7 @@ private:
     if (!Emit.empty() && !C.Emit)
       return usageError(
           "cannot emit '" + Emit + "'",
-          "the stages are graph, opt-graph, loops, opt-loops, llvm, "
+          "the stages are graph, opt-graph, loops, opt-loops, device-source, device-asm, device-binary, llvm, "
           "bc, asm, obj, static, shared and exe");
     return Error::success();
   }

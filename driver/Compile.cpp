@@ -1,13 +1,12 @@
 // `tensorc compile`: carries out a plan, one stage after another.
 #include "Depfile.h"
+#include "Devices.h"
 #include "Plan.h"
 #include "Programs.h"
 
 #include "Link/Link.h"
 #include "Loop/Lower.h"
 #include "Transforms/Passes.h"
-#include "cpu/BackEnd.h"
-#include "cpu/Schedules.h"
 
 #include "llvm/Support/Path.h"
 
@@ -113,9 +112,9 @@ private:
       TC_TRY(std::string Temporary, Outputs.reserve(O.Weights));
       TC_TRY(WeightsHeader, link::writeWeightsFile(Temporary, Weights));
     }
+    TC_TRY(auto Runtime, runtimeFor(Loops, P.Machine, O.Device));
     TC_TRY(codegen::HostModule Generated,
-           codegen::HostModule::generate(Loops, P.ModuleName,
-                                         cpu::hostRuntime(P.Machine),
+           codegen::HostModule::generate(Loops, P.ModuleName, Runtime,
                                          WeightsHeader));
     Host.emplace(std::move(Generated));
     About = Host->description();
@@ -169,7 +168,10 @@ private:
       return Error::success();
     }
     case Stage::OptLoops:
-      return runPipeline(cpu::pipeline(), Loops, Next);
+      TC_CHECK(runPipeline(loopPipeline(P.Machine.Name), Loops, Next));
+      if (O.Verbose && P.Device)
+        describePlacement(Loops, llvm::errs());
+      return Error::success();
     case Stage::Llvm:
       TC_CHECK(Passes.timed("generate llvm", [&] { return generate(); }));
       return Passes.timed("optimize llvm", [&] { return Host->optimize(); });
@@ -232,6 +234,10 @@ private:
       return writeText(Into, Path, Graph);
     if (Form <= Stage::OptLoops)
       return writeText(Into, Path, Loops);
+    if (isDeviceStage(Form)) {
+      TC_TRY(std::string Code, P.Device->Generate(Loops, Form, O.Device));
+      return Into.write(Path, Code);
+    }
     if (Form <= Stage::Assembly)
       return writeHostModule(Into, Path, Form);
     TC_TRY(std::string Temporary, Into.reserve(Path));

@@ -159,6 +159,8 @@ static void printReport(json::Object &Report, raw_ostream &OS) {
       Line(Key, plain(*V));
   if (json::Value *T = Report.get("target")) {
     Line("target", plain(Part(*T, "triple")) + " " + plain(Part(*T, "cpu")));
+    if (std::string Device = plain(Part(*T, "device")); !Device.empty())
+      Line("device", Device);
     Line("requires", plain(Part(*T, "requires"), " "));
   }
   for (StringRef Role : {"inputs", "outputs"})

@@ -1,9 +1,9 @@
 // `tensorc opt`: runs the passes that are named, and only those.
+#include "Devices.h"
 #include "Plan.h"
 
 #include "Loop/Lower.h"
 #include "Transforms/Passes.h"
-#include "cpu/Schedules.h"
 
 namespace tensorc::driver {
 
@@ -30,7 +30,7 @@ static Error runPasses(Input &In, const Options &O, OutputSet &Outputs) {
 
   for (const std::string &Name : O.PassNames) {
     const auto *OnGraph = findPass(graph::pipeline(), Name);
-    const auto *OnLoops = findPass(cpu::pipeline(), Name);
+    const auto *OnLoops = findPass(loopPipeline(Build.Machine), Name);
     if (!OnGraph && !OnLoops && Name != "lower")
       return unknownPass(Name);
     if (IsGraph == (OnLoops != nullptr))

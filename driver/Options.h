@@ -6,6 +6,7 @@
 
 #include "Frontend/Frontend.h"
 #include "Support/Pass.h"
+#include "gpu/BackEnd.h"
 
 namespace tensorc::driver {
 
@@ -15,6 +16,7 @@ struct CompileOptions {
   std::string Output;
   std::optional<Stage> Emit;
   TargetName Machine;
+  gpu::DeviceFlags Device;
   ShapeOverrides Shapes;
   std::string ModuleName;
   std::string Header;

@@ -1,8 +1,8 @@
 #include "Plan.h"
+#include "Devices.h"
 
 #include "Link/Link.h"
 #include "Transforms/Passes.h"
-#include "cpu/Schedules.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
@@ -23,8 +23,9 @@ static constexpr std::pair<Stage, StringRef> Extensions[] = {
 
 std::string temporaryPath(StringRef Output, Stage S) {
   return ((Output == "-" ? "stdout" : Output) +
-          Extensions[static_cast<int>(S) - static_cast<int>(Stage::Graph)]
-              .second)
+          llvm::find_if(Extensions,
+                        [&](const auto &Row) { return Row.first == S; })
+              ->second)
       .str();
 }
 
@@ -74,7 +75,9 @@ Settings withFlags(Settings S, const CompileOptions &O) {
   if (!O.Machine.Triple.empty())
     S.Machine = O.Machine;
   else if (!O.Machine.Cpu.empty())
-    S.Machine = {S.Machine.Triple, O.Machine.Cpu, O.Machine.Features};
+    S.Machine = {S.Machine.Triple, O.Machine.Cpu, O.Machine.Features, "",
+                 O.Machine.Device.empty() ? S.Machine.Device
+                                          : O.Machine.Device};
   else
     S.Machine.refine(O.Machine);
   if (!O.ModuleName.empty())
@@ -91,7 +94,7 @@ static std::vector<std::pair<StringRef, bool>> allPasses() {
     if (!llvm::is_contained(All, std::pair(P.Name, P.Required)))
       All.emplace_back(P.Name, P.Required);
   All.emplace_back("lower", true);
-  for (const auto &P : cpu::pipeline())
+  for (const auto &P : gpu::pipeline())
     All.emplace_back(P.Name, P.Required);
   return All;
 }
@@ -149,7 +152,8 @@ static Expected<Settings> builtInSettings(const Input &In,
   TC_TRY(Target Had, resolveTarget(S.Machine));
   TC_TRY(Target Asked,
          resolveTarget(O.Machine.empty() ? S.Machine : O.Machine));
-  if (Had.On != Asked.On || Had.Name.Cpu != Asked.Name.Cpu ||
+  if (Had.On != Asked.On || Had.Name.Device != Asked.Name.Device ||
+      Had.Name.Cpu != Asked.Name.Cpu ||
       Had.EnabledFeatures != Asked.EnabledFeatures)
     return usageError("this file's code is already generated for " +
                           S.Machine.str(),
@@ -221,6 +225,14 @@ Expected<Plan> Plan::make(const Input &In, const CompileOptions &O) {
   P.Build = withFlags(P.Build, O);
   TC_TRY(P.Machine, resolveTarget(P.Build.Machine));
   TC_CHECK(checkProduct(*P.Machine.On, Last, O));
+  TC_TRY(P.Device, findDevice(P.Machine));
+  if (isDeviceStage(Last) && !P.Device)
+    return usageError("there is no device code without a device",
+                      "give --device");
+  if (In.Kind == Stage::OptLoops &&
+      In.Remembered.Machine.Device != P.Build.Machine.Device)
+    return usageError("these loops are already scheduled for another device",
+                      "resume from loops or earlier to change it");
 
   P.ModuleName = P.Build.ModuleName;
   if (P.ModuleName.empty())
@@ -277,12 +289,14 @@ std::string Plan::describe(Stage Next, const CompileOptions &O) const {
   else if (Next == Stage::Loops)
     How = "lower";
   else if (Next == Stage::OptLoops)
-    How = passList(cpu::pipeline(), Build, O);
+    How = passList(loopPipeline(Machine.Name), Build, O);
   else if (Next == Stage::Llvm)
     How = text("generate module '{0}' for {1} at -O{2}", ModuleName,
                Machine.Name.str(), Build.OptLevel);
   else if (Next >= Stage::Shared)
     How = "link with the embedded lld, as " + Soname;
+  else if (isDeviceStage(Next))
+    How = "generate code for " + Machine.Name.Device;
   else if (Next == Stage::Static)
     How = "archive";
   else
@@ -293,7 +307,8 @@ std::string Plan::describe(Stage Next, const CompileOptions &O) const {
     Written = {O.Output, Header, ImportLibrary, O.Depfile};
   else if (O.SaveTemps)
     Written = {temporaryPath(O.TempsName, Next)};
-  if (Next == Stages.back() && Next < Stage::Object && !isStream(O.Output))
+  if (Next == Stages.back() && Next < Stage::Object && !isDeviceStage(Next) &&
+      !isStream(O.Output))
     Written.push_back(O.Output + ".data");
   if (Next == Stage::Llvm)
     Written.push_back(O.Weights);

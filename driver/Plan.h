@@ -11,6 +11,7 @@ struct Plan {
   /// What the input remembers, with the flags on top.
   Settings Build;
   Target Machine;
+  const gpu::BackEnd *Device = nullptr;
   std::string ModuleName;
   std::string Header; ///< Empty for none.
   std::string Soname;

@@ -1,4 +1,5 @@
 // `tensorc targets`: the triples and presets that this binary knows.
+#include "Devices.h"
 #include "Options.h"
 
 #include "Target/Descriptions.h"
@@ -19,6 +20,9 @@ Error listTargets() {
     OS << text("  {0,-26}{1} ({2}, {3})\n", P.Name, P.Summary, T.On->Triple,
                T.Name.Cpu);
   }
+  OS << "\nDevices:\n";
+  for (const gpu::BackEnd *Device : allDevices())
+    OS << text("  {0,-26}{1}\n", Device->Name, Device->Summary);
   return Error::success();
 }
 

@@ -58,11 +58,13 @@ tensorc_library(Loop DEPENDS Graph SOURCES
   Loop/PlanMemory.cpp Loop/Printer.cpp Loop/Verifier.cpp)
 
 tensorc_library(Schedule DEPENDS Loop SOURCES
-  Schedule/KernelBuilder.cpp Schedule/Nest.cpp Schedule/Point.cpp
+  Schedule/Contraction.cpp Schedule/KernelBuilder.cpp
+  Schedule/Nest.cpp Schedule/Point.cpp
   Schedule/Schedule.cpp)
 
 tensorc_library(CodeGen DEPENDS Loop SOURCES
   CodeGen/Conversions.cpp CodeGen/Description.cpp CodeGen/Descriptor.cpp
+  CodeGen/DeviceKernels.cpp
   CodeGen/Expressions.cpp
   CodeGen/Header.cpp CodeGen/HostModule.cpp CodeGen/Indices.cpp
   CodeGen/Kernels.cpp CodeGen/MachineCode.cpp CodeGen/Math.cpp

@@ -15,6 +15,7 @@ namespace tensorc::codegen {
 struct HostRuntime {
   std::vector<StringRef> Bitcode;
   std::vector<CpuFeature> Features;
+  std::string DeviceCode{};
 };
 
 /// Hands over all the bytes of the weights, in order.

@@ -17,7 +17,7 @@ int64_t countAxes(const loop::Module &M) {
 int64_t countPoolSlots(const loop::Module &M) {
   int64_t Slots = 0;
   for (const loop::Buffer &B : M.Main.Buffers)
-    if (B.PoolSlot)
+    if (B.PoolSlot && !B.isOnDevice())
       Slots = std::max<int64_t>(Slots, *B.PoolSlot + 1);
   return Slots;
 }
@@ -110,6 +110,7 @@ json::Object Description::toJson() const {
       {"target", json::Object{{"triple", Machine.Triple},
                               {"cpu", Machine.Cpu},
                               {"features", Machine.Features},
+                              {"device", Machine.Device},
                               {"requires", textsToJson(CpuFeatures)}}},
       {"signature", json::Object{{"dimensions", std::move(Names)},
                                  {"inputs", portsToJson(Inputs, Symbols)},
@@ -205,6 +206,8 @@ Expected<Description> Description::fromJson(StringRef Text) {
   const json::Value &Machine = Read.field(Root, "target");
   D.Machine = {Read.string(Machine, "triple"), Read.string(Machine, "cpu"),
                Read.string(Machine, "features")};
+  if (const json::Object *Fields = Machine.getAsObject())
+    D.Machine.Device = Fields->getString("device").value_or("");
   D.CpuFeatures = Read.strings(Machine, "requires");
   const json::Value &Signature = Read.field(Root, "signature");
   for (const std::string &Name : Read.strings(Signature, "dimensions"))

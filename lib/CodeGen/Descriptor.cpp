@@ -1,4 +1,5 @@
 // Writes the structs of Runtime/Model.h, field by field.
+#include "CodeGen/DeviceKernels.h"
 #include "CodeGen/Emitter.h"
 
 namespace tensorc::codegen {
@@ -35,6 +36,41 @@ public:
                    number(IsStatic), emitShapes(M), emitProgram(M)});
   }
 
+  Field deviceProgram(StringRef Code) {
+    std::vector<Field> Kernels;
+    for (const DeviceKernel &K : deviceKernels(M.Source)) {
+      auto Threads = [&](const loop::Stmt *Grid) {
+        return number(Grid ? Grid->Body[0].Symbol.extent().offset() : 0);
+      };
+      int64_t Shared = 0;
+      for (unsigned Slot : K.Source.slotsOf(Role::Shared))
+        Shared += K.Source.Buffers[Slot].Type.bytes().offset();
+      Kernels.push_back(
+          record({M.string(K.Name), Threads(&K.grid()), Threads(K.plainGrid()),
+                  number(Shared), number(K.Source.parameters().size()),
+                  number(K.Source.Sizes.size())}));
+    }
+    std::vector<Field> Constants;
+    ConstantLayout Weights = layOutWeights(M.Source);
+    for (const loop::Buffer &Held : Main.Buffers)
+      if (Held.Data && Held.isOnDevice())
+        Constants.push_back(record(
+            {number(Weights.place(Held.Data)), number(Held.Data->bytes())}));
+    std::vector<Field> Messages;
+    for (const std::string &Message : deviceMessages(M.Source))
+      Messages.push_back(M.string(Message));
+    std::vector<int64_t> Slots = deviceSlots(Main);
+    Field Text = M.string(Code);
+    llvm::cast<llvm::GlobalVariable>(Text)->setAlignment(
+        llvm::Align(MemoryAlignment));
+    return record({Text, number(Code.size()), M.string(D.Machine.Device),
+                   number(Kernels.size()), array(Kernels),
+                   number(Constants.size()), array(Constants),
+                   number(*llvm::max_element(Slots) + 1), portSlots(Slots),
+                   number(Messages.size()), array(Messages),
+                   number(usesDoublesOnDevice(M.Source))});
+  }
+
 private:
   Field number(std::integral auto Value) {
     return B.getInt64(static_cast<uint64_t>(Value));
@@ -56,6 +92,25 @@ private:
         weightsSymbol(D.ModuleName));
     Start->setVisibility(llvm::GlobalValue::HiddenVisibility);
     return Start;
+  }
+
+  Field portSlots(ArrayRef<int64_t> Slots) {
+    std::vector<std::vector<const loop::Stmt *>> Users(Main.Buffers.size());
+    walk(Main.Body, [&](const loop::Stmt &S) {
+      forEachBuffer(S, [&](unsigned Slot) { Users[Slot].push_back(&S); });
+    });
+    std::vector<Field> Twins;
+    for (Role Kind : {Role::Input, Role::Output}) {
+      for (unsigned Slot : Main.slotsOf(Kind)) {
+        bool IsOnlyCopied = Users[Slot].size() == 1 &&
+                            Users[Slot][0]->Kind == loop::StmtKind::Copy;
+        Twins.push_back(number(
+            IsOnlyCopied
+                ? Slots[Users[Slot][0]->Buffers[Kind == Role::Input ? 1 : 0]]
+                : -1));
+      }
+    }
+    return array(Twins);
   }
 
   Field ports() {
@@ -95,11 +150,15 @@ private:
 void emitDescriptor(ModuleEmitter &M, const Description &D,
                     const HostRuntime &Runtime, StringRef WeightsHeader,
                     llvm::Constant *Json) {
-  llvm::GlobalVariable *Declared = M.IR.getGlobalVariable("TheModel");
-  Declared->replaceAllUsesWith(
-      M.global(DescriptorWriter(M, D).model(Runtime, WeightsHeader, Json),
-               "descriptor"));
-  Declared->eraseFromParent();
+  auto Define = [&](StringRef Name, Field Contents) {
+    llvm::GlobalVariable *Declared = M.IR.getGlobalVariable(Name);
+    Declared->replaceAllUsesWith(M.global(Contents, "descriptor"));
+    Declared->eraseFromParent();
+  };
+  DescriptorWriter Writer(M, D);
+  Define("TheModel", Writer.model(Runtime, WeightsHeader, Json));
+  if (!D.Machine.Device.empty())
+    Define("TheDeviceProgram", Writer.deviceProgram(Runtime.DeviceCode));
 }
 
 } // namespace tensorc::codegen

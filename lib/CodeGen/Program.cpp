@@ -1,5 +1,7 @@
 // The host program, and the other functions that the runtime calls.
+#include "CodeGen/DeviceKernels.h"
 #include "CodeGen/Emitter.h"
+#include "Loop/Passes.h"
 #include "Scalar/Rewrite.h"
 
 using namespace llvm;
@@ -81,7 +83,7 @@ class ProgramEmitter : HostEmitter {
 public:
   ProgramEmitter(ModuleEmitter &M, Function *Into)
       : HostEmitter(M, Into), Ports(portSlots(F)),
-        Kernels(M.Source.Kernels.size()) {
+        Kernels(M.Source.Kernels.size()), DeviceSlots(deviceSlots(F)) {
     Session = Into->getArg(0);
     bindDimensions(Into->getArg(1));
     for (const sym::Symbol &Size : F.DataSizes)
@@ -90,6 +92,8 @@ public:
     ConstantLayout Weights = layOutWeights(M.Source);
     for (auto [Slot, Buffer] : llvm::enumerate(F.Buffers)) {
       Value *&Pointer = Buffers[Slot];
+      if (Buffer.isOnDevice())
+        continue;
       if (F.dependsOnData(Buffer.Type))
         Pointer = stackSlot(B.getPtrTy());
       else if (Buffer.Data)
@@ -105,6 +109,9 @@ public:
       if (S.Kind == StmtKind::Call)
         CallNumbers.try_emplace(&S, CallNumbers.size());
     });
+    for (auto [Number, K] : llvm::enumerate(deviceKernels(M.Source)))
+      LaunchNumbers[&K.Source] = static_cast<int64_t>(Number);
+    reserveKnownSizes();
     emitBlock(F.Body);
     B.CreateRetVoid();
   }
@@ -120,6 +127,66 @@ private:
         callRuntime("programFail", {Session, M.string(*Message)});
       B.CreateRetVoid();
     });
+  }
+
+  void callDevice(StringRef Name, ArrayRef<Value *> Arguments) {
+    SmallVector<Value *> All{Session};
+    llvm::append_range(All, Arguments);
+    stopIf(B.CreateIsNotNull(callRuntime(Name, All)));
+  }
+
+  void reserve(int64_t Slot, const sym::Expr &Size) {
+    Value *Overflowed = B.getFalse();
+    Value *Bytes = emitSize(Size, Overflowed);
+    stopIf(Overflowed, TooLarge);
+    callDevice("programReserve", {B.getInt64(Slot), Bytes});
+  }
+
+  /// Each of the device's blocks is made large enough for all that it will
+  /// hold.
+  void reserveKnownSizes() {
+    std::map<int64_t, Shape> Sizes;
+    for (auto [Slot, Buffer] : llvm::zip(DeviceSlots, F.Buffers))
+      if (Slot >= 0 && !Buffer.Data && !F.dependsOnData(Buffer.Type))
+        Sizes[Slot].push_back(Buffer.Type.bytes());
+    for (const auto &[Slot, All] : Sizes)
+      reserve(Slot, loop::largestOf(All));
+  }
+
+  Value *arrayOf(ArrayRef<sym::Expr> Numbers) {
+    Value *Array = stackSlot(ArrayType::get(B.getInt64Ty(), Numbers.size()));
+    for (auto [Position, Number] : llvm::enumerate(Numbers))
+      B.CreateStore(emit(Number), element(B.getInt64Ty(), Array, Position));
+    return Array;
+  }
+
+  void emitLaunch(const Stmt &Call) {
+    const loop::Function &Kernel = M.Source.Kernels[Call.Callee];
+    sym::Substitution Sizes;
+    for (auto [Parameter, Size] : llvm::zip(Kernel.Sizes, Call.Sizes))
+      Sizes[Parameter.key()] = Size;
+    const Stmt &Grid = Kernel.Body[0];
+    Shape Blocks{sym::substitute(Grid.Symbol.extent(), Sizes),
+                 Grid.Else.empty()
+                     ? 0
+                     : sym::substitute(Grid.Else[0].Symbol.extent(), Sizes)};
+    std::vector<uint64_t> Slots;
+    for (unsigned Slot : Call.Buffers)
+      Slots.push_back(DeviceSlots[Slot]);
+    callDevice(
+        "programLaunch",
+        {B.getInt64(LaunchNumbers[&Kernel]), arrayOf(Blocks),
+         M.global(ConstantDataArray::get(B.getContext(), Slots), "slots"),
+         arrayOf(Call.Sizes)});
+    callRuntime("programMark", {Session, B.getInt64(CallNumbers[&Call])});
+  }
+
+  void emitCopy(unsigned From, unsigned To) {
+    bool Uploads = F.Buffers[To].isOnDevice();
+    callDevice(Uploads ? "programUpload" : "programDownload",
+               {B.getInt64(DeviceSlots[Uploads ? To : From]),
+                pointerTo(Uploads ? From : To),
+                emit(F.Buffers[From].Type.bytes())});
   }
 
   void emitCall(const Stmt &Call) {
@@ -147,19 +214,23 @@ private:
       Memory = callRuntime("programAllocate",
                            {Session, B.getInt64(*Buffer.PoolSlot), Bytes});
     } else {
-      Value *Shape =
-          stackSlot(ArrayType::get(B.getInt64Ty(), Buffer.Type.rank()));
-      for (auto [Axis, Dim] : llvm::enumerate(Buffer.Type.Dims))
-        B.CreateStore(emit(Dim), element(B.getInt64Ty(), Shape, Axis));
-      Memory = callRuntime("programAllocateOutput",
-                           {Session, B.getInt64(portOf(Slot)), Shape});
+      Memory = callRuntime(
+          "programAllocateOutput",
+          {Session, B.getInt64(portOf(Slot)), arrayOf(Buffer.Type.Dims)});
     }
     stopIf(B.CreateIsNull(Memory));
     B.CreateStore(Memory, Buffers[Slot]);
   }
 
   void emitSpecial(const Stmt &S) override {
-    if (S.Kind == StmtKind::Call) {
+    if (S.Kind == StmtKind::Call && M.Source.Kernels[S.Callee].isOnDevice()) {
+      emitLaunch(S);
+    } else if (S.Kind == StmtKind::Copy) {
+      emitCopy(S.Buffers[0], S.Buffers[1]);
+    } else if (S.Kind == StmtKind::Allocate &&
+               F.Buffers[S.Buffers[0]].isOnDevice()) {
+      reserve(DeviceSlots[S.Buffers[0]], F.Buffers[S.Buffers[0]].Type.bytes());
+    } else if (S.Kind == StmtKind::Call) {
       emitCall(S);
     } else if (S.Kind == StmtKind::Allocate) {
       emitAllocate(S.Buffers[0]);
@@ -175,6 +246,8 @@ private:
 
   std::vector<unsigned> Ports;
   std::vector<Function *> Kernels;
+  std::vector<int64_t> DeviceSlots;
+  DenseMap<const loop::Function *, int64_t> LaunchNumbers;
   DenseMap<const Stmt *, int64_t> CallNumbers;
   DenseMap<const sym::Atom *, Value *> DataSizes;
 };

@@ -31,7 +31,7 @@ static constexpr Exports Glibc[] = {
      {},
      "__libc_start_main _exit bcmp close fcntl getpid lseek madvise mmap "
      "munmap open read "
-     "sched_yield sigfillset syscall write"},
+     "sched_yield sigfillset syscall unlink write"},
     {"libc.so.6", VersionTuple(2, 3, 4), "sched_getaffinity"},
     {"libc.so.6", VersionTuple(2, 16), "getauxval"},
     {"libc.so.6", VersionTuple(2, 17), "clock_gettime"},

@@ -13,6 +13,8 @@ enum class Role : uint8_t {
   // A kernel's parameters. A buffer that is written overlaps no other.
   In,
   Out,
+  /// A device kernel's own, after its parameters: one for each block.
+  Shared,
   // The host program's.
   Input,
   Output,
@@ -28,12 +30,15 @@ struct Buffer {
   std::string PortName{}; ///< What users call an input or output.
   ConstantRef Data{};
   /// A temporary's place: bytes into the arena or, if its size depends on data,
-  /// one of the session's pooled blocks.
+  /// one of the session's pooled blocks. On a device it is always a block.
   std::optional<sym::Expr> ArenaOffset{};
   std::optional<unsigned> PoolSlot{};
 
   [[nodiscard]] bool isWritable() const {
-    return Kind == Role::Out || Kind == Role::Output || Kind == Role::Temporary;
+    return Kind != Role::In && Kind != Role::Input && Kind != Role::Constant;
+  }
+  [[nodiscard]] bool isOnDevice() const {
+    return Type.Space == MemorySpace::Device;
   }
 };
 
@@ -48,6 +53,11 @@ enum class LoopKind : uint8_t {
   Serial,
   Unrolled, ///< Has a constant extent.
   Parallel, ///< Only outermost in a kernel. Iterations are independent.
+  /// A device kernel is one loop over blocks, which holds only a loop over a
+  /// constant number of threads. Its Else may hold another such pair, with no
+  /// barriers, for a device that the first does not fit.
+  Block,
+  Thread,
 };
 
 enum class StmtKind : uint8_t {
@@ -56,10 +66,12 @@ enum class StmtKind : uint8_t {
   While,    ///< Runs Body as long as Value holds.
   Assign,   ///< Stores Value where Target, a load or a variable, would read.
   Prefetch, ///< Starts to bring Target, which may be out of bounds, into cache.
-  // The rest belong to the host program.
+  Barrier,  ///< All threads of the block get here, and then see what is shared.
+            // The rest belong to the host program.
   Call,     ///< Calls kernel number Callee on Buffers and Sizes.
   Check,    ///< Fails with Message unless Value holds.
   SetSize,  ///< Symbol = Value. Fails with Message if that is not a size.
+  Copy,     ///< All of Buffers[0] to Buffers[1], one of which is on the device.
   Allocate, ///< Gives Buffers[0] memory for its size, which depends on data.
 };
 
@@ -95,6 +107,13 @@ struct Function {
   /// A load of element \p Index of buffer number \p Slot.
   [[nodiscard]] Scalar at(unsigned Slot, const sym::Expr &Index) const;
   [[nodiscard]] bool dependsOnData(const TensorType &Type) const;
+  [[nodiscard]] bool isOnDevice() const {
+    return Body.size() == 1 && Body[0].Loop == LoopKind::Block;
+  }
+  [[nodiscard]] ArrayRef<Buffer> parameters() const {
+    return ArrayRef(Buffers).take_while(
+        [](const Buffer &B) { return B.Kind != Role::Shared; });
+  }
   /// The numbers of the buffers with that role.
   [[nodiscard]] std::vector<unsigned> slotsOf(Role Kind) const;
 };

@@ -135,6 +135,8 @@ private:
       Stmt S{StmtKind::For, *Kind, Symbols.parseAxis(P)};
       S.Body = parseBlock();
       Symbols.release(S.Symbol);
+      if (S.Loop == LoopKind::Block && P.accept("else"))
+        S.Else = parseBlock();
       return S;
     }
     if (P.at("if") || P.at("while")) {
@@ -147,6 +149,13 @@ private:
     }
     if (P.accept("prefetch"))
       return {.Kind = StmtKind::Prefetch, .Target = parseScalar(P, *this)};
+    if (P.accept("barrier"))
+      return {StmtKind::Barrier};
+    if (P.accept("copy")) {
+      unsigned From = parseBufferName();
+      P.expect("to");
+      return {.Kind = StmtKind::Copy, .Buffers = {From, parseBufferName()}};
+    }
     if (P.accept("call"))
       return parseCall();
     if (P.accept("check"))

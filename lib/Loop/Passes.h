@@ -16,4 +16,7 @@ void removeUnused(Module &M);
 Error planMemory(Module &M);
 constexpr int64_t ArenaAlignment = 64;
 
+/// The size of a block that is to hold each of \p Sizes in turn.
+sym::Expr largestOf(ArrayRef<sym::Expr> Sizes);
+
 } // namespace tensorc::loop

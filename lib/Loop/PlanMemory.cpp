@@ -4,6 +4,8 @@
 // depends on data share the session's pooled blocks.
 #include "Loop/Passes.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace tensorc::loop {
 namespace {
 
@@ -35,6 +37,12 @@ private:
   static constexpr int64_t Span = 32;
   DenseMap<int64_t, std::vector<const Item *>> Buckets;
 };
+
+void sortBySize(std::vector<Item> &Items) {
+  llvm::stable_sort(Items, [](const Item &A, const Item &B) {
+    return sym::estimate(A.Bytes) > sym::estimate(B.Bytes);
+  });
+}
 
 int64_t offsetOf(const Item *I) {
   return I->Temporary->ArenaOffset.value_or(0).offset();
@@ -75,21 +83,49 @@ std::vector<std::vector<const Item *>> fillBins(ArrayRef<Item> Items) {
   return Bins;
 }
 
-sym::Expr largestOf(ArrayRef<const Item *> Bin) {
-  std::vector<sym::Expr> Sizes;
-  for (const Item *I : Bin)
-    if (llvm::none_of(Sizes, [&](const sym::Expr &Size) {
-          return sym::provablyAtMost(I->Bytes, Size);
+/// A caller's own buffer can stand in for a port's twin, so that has a block to
+/// itself.
+void planDevice(Function &Main, std::vector<Lifetime> Lives) {
+  int64_t End = 0;
+  for (const Lifetime &Life : Lives)
+    End = std::max(End, Life.Last);
+  for (const Stmt &S : Main.Body)
+    if (S.Kind == StmtKind::Copy && llvm::any_of(S.Buffers, [&](unsigned Slot) {
+          return Main.Buffers[Slot].Kind != Role::Temporary;
         }))
-      Sizes.push_back(I->Bytes);
-  // In a branch that is not taken, a size may be negative.
-  sym::Expr Largest;
-  for (const sym::Expr &Size : Sizes)
-    Largest = sym::max(Largest, Size);
-  return Largest;
+      Lives[S.Buffers[0]] = Lives[S.Buffers[1]] = {0, End};
+  unsigned Next = 0;
+  // A block that grows in the middle of a call loses what it holds.
+  for (bool DependsOnData : {false, true}) {
+    std::vector<Item> Items;
+    for (unsigned Slot : Main.slotsOf(Role::Temporary))
+      if (Buffer &B = Main.Buffers[Slot];
+          B.isOnDevice() && Main.dependsOnData(B.Type) == DependsOnData)
+        Items.push_back({&B, Lives[Slot], B.Type.bytes()});
+    sortBySize(Items);
+    for (const auto &Bin : fillBins(Items)) {
+      for (const Item *I : Bin)
+        I->Temporary->PoolSlot = Next;
+      ++Next;
+    }
+  }
 }
 
 } // namespace
+
+sym::Expr largestOf(ArrayRef<sym::Expr> Sizes) {
+  std::vector<sym::Expr> Candidates;
+  for (const sym::Expr &Next : Sizes)
+    if (llvm::none_of(Candidates, [&](const sym::Expr &Size) {
+          return sym::provablyAtMost(Next, Size);
+        }))
+      Candidates.push_back(Next);
+  // In a branch that is not taken, a size may be negative.
+  sym::Expr Largest;
+  for (const sym::Expr &Size : Candidates)
+    Largest = sym::max(Largest, Size);
+  return Largest;
+}
 
 Error planMemory(Module &M) {
   removeUnused(M);
@@ -99,21 +135,23 @@ Error planMemory(Module &M) {
   std::vector<Item> Pooled;
   for (unsigned Slot : M.Main.slotsOf(Role::Temporary)) {
     Buffer &B = M.Main.Buffers[Slot];
+    if (B.isOnDevice())
+      continue;
     std::vector<Item> &Sized = B.Type.isStatic() ? Static : Dynamic;
     (M.Main.dependsOnData(B.Type) ? Pooled : Sized)
         .push_back(
             {&B, Lives[Slot], sym::alignTo(B.Type.bytes(), ArenaAlignment)});
   }
   for (std::vector<Item> *Items : {&Static, &Dynamic, &Pooled})
-    llvm::stable_sort(*Items, [](const Item &A, const Item &B) {
-      return sym::estimate(A.Bytes) > sym::estimate(B.Bytes);
-    });
+    sortBySize(*Items);
+  planDevice(M.Main, Lives);
 
   sym::Expr End = packStatic(Static);
   for (const auto &Bin : fillBins(Dynamic)) {
     for (const Item *I : Bin)
       I->Temporary->ArenaOffset = End;
-    End += largestOf(Bin);
+    End += largestOf(
+        llvm::map_to_vector(Bin, [](const Item *I) { return I->Bytes; }));
   }
   for (auto [Number, Bin] : llvm::enumerate(fillBins(Pooled)))
     for (const Item *I : Bin)

@@ -88,6 +88,13 @@ private:
     S.Loc.print(OS);
   }
 
+  void printElse(const Stmt &S, unsigned Depth) {
+    if (S.Else.empty())
+      return;
+    OS << " else {\n";
+    printBody(S.Else, Depth);
+  }
+
   void printStmt(const Stmt &S, unsigned Depth) {
     switch (S.Kind) {
     case StmtKind::For:
@@ -95,22 +102,27 @@ private:
          << " {\n";
       printBody(S.Body, Depth);
       Symbols.release(S.Symbol);
+      printElse(S, Depth);
       break;
     case StmtKind::If:
     case StmtKind::While:
       OS << (S.Kind == StmtKind::If ? "if " : "while ") << str(S.Value)
          << " {\n";
       printBody(S.Body, Depth);
-      if (!S.Else.empty()) {
-        OS << " else {\n";
-        printBody(S.Else, Depth);
-      }
+      printElse(S, Depth);
       break;
     case StmtKind::Assign:
       OS << str(S.Target) << " = " << str(S.Value);
       break;
     case StmtKind::Prefetch:
       OS << "prefetch " << str(S.Target);
+      break;
+    case StmtKind::Barrier:
+      OS << "barrier";
+      break;
+    case StmtKind::Copy:
+      OS << "copy %" << Buffers[S.Buffers[0]] << " to %"
+         << Buffers[S.Buffers[1]];
       break;
     case StmtKind::Call:
       printCall(S);

@@ -6,9 +6,10 @@
 namespace tensorc::loop {
 
 /// Indexed by Role.
-inline constexpr StringRef RoleNames[] = {"in",     "out",      "input",
-                                          "output", "constant", "temp"};
+inline constexpr StringRef RoleNames[] = {
+    "in", "out", "shared", "input", "output", "constant", "temp"};
 /// Indexed by LoopKind.
-inline constexpr StringRef LoopNames[] = {"for", "unrolled", "parallel"};
+inline constexpr StringRef LoopNames[] = {"for", "unrolled", "parallel",
+                                          "block", "thread"};
 
 } // namespace tensorc::loop

@@ -60,15 +60,21 @@ private:
   Why checkBuffer(const Buffer &B) {
     if (IsHost != (B.Kind >= Role::Input))
       return IsHost ? "is a kernel's parameter" : "belongs in the host program";
-    if (!isInScope(B.Type.count()) || !B.Type.Order.empty() ||
-        B.Type.Space != MemorySpace::Host)
-      return "must be row-major in host memory, with a size that is in scope";
+    if (!isInScope(B.Type.count()) || !B.Type.Order.empty())
+      return "must be row-major, with a size that is in scope";
+    if (B.isOnDevice() &&
+        (B.Kind < Role::Constant || M.Options.Machine.Device.empty()))
+      return "cannot be on a device";
+    if (B.Kind == Role::Shared ? !F.isOnDevice() || !B.Type.isStatic()
+                               : &B >= F.parameters().end())
+      return "is misplaced: shared buffers have fixed sizes, and come last in "
+             "a device kernel";
     if (B.Kind == Role::Constant && B.Type.count() != B.Data->count())
       return "does not have the size of its data";
     bool IsPlaced = B.ArenaOffset || B.PoolSlot;
     if (B.Kind != Role::Temporary || !M.ArenaBytes)
       return IsPlaced ? "cannot have a place in the arena or the pool" : "";
-    if (F.dependsOnData(B.Type))
+    if (F.dependsOnData(B.Type) || B.isOnDevice())
       return B.PoolSlot && *B.PoolSlot < F.Buffers.size() && !B.ArenaOffset
                  ? ""
                  : "needs a place in the pool";
@@ -96,6 +102,8 @@ private:
         (N.Slot >= F.Buffers.size() || N.Indices.size() != 1 ||
          F.Buffers[N.Slot].Type.buffer().Element != N.Type))
       return "a load does not fit its buffer";
+    if (N.Kind == Op::Load && F.Buffers[N.Slot].isOnDevice())
+      return "the host cannot reach a buffer on the device";
     return N.Kind >= Op::Select ? whyInvalid(N.Kind, N.Args) : "";
   }
 
@@ -124,11 +132,11 @@ private:
 
   Why checkCall(const Stmt &S) {
     const Function &Kernel = M.Kernels[S.Callee];
-    if (S.Buffers.size() != Kernel.Buffers.size() ||
+    if (S.Buffers.size() != Kernel.parameters().size() ||
         S.Sizes.size() != Kernel.Sizes.size())
       return text("@{0} takes {1} and {2}", Kernel.Name,
                   plural(Kernel.Sizes.size(), "size"),
-                  plural(Kernel.Buffers.size(), "buffer"));
+                  plural(Kernel.parameters().size(), "buffer"));
     sym::Substitution Sizes;
     for (auto [Parameter, Size] : llvm::zip(Kernel.Sizes, S.Sizes)) {
       if (!isInScope(Size))
@@ -142,11 +150,47 @@ private:
                             sym::substitute(Parameter.Type.count(), Sizes)))
         return text("%{0} is {1}, but @{2} wants {3}", B.Name, B.Type.str(),
                     Kernel.Name, Parameter.Type.str());
+      if (M.ArenaBytes && B.isOnDevice() != Kernel.isOnDevice())
+        return text("%{0} is not in the memory where @{1} runs", B.Name,
+                    Kernel.Name);
       if (Parameter.isWritable() &&
           (!B.isWritable() || llvm::count(S.Buffers, Slot) != 1))
         return "%" + B.Name +
                " is written, so it must be writable and passed once";
     }
+    return "";
+  }
+
+  Why checkGrid(const Stmt &S) {
+    constexpr int64_t MostThreads = 1024;
+    if (S.Loop == LoopKind::Thread) {
+      int64_t Count = S.Symbol.extent().constant().value_or(0);
+      return llvm::is_contained(ThreadLoops, &S) && Count >= 1 &&
+                     Count <= MostThreads
+                 ? ""
+                 : text("a block has one loop over 1 to {0} threads",
+                        MostThreads);
+    }
+    bool IsFirst = !IsHost && &S == F.Body.data() && F.isOnDevice();
+    bool IsPlainForm =
+        F.isOnDevice() && &S == F.Body[0].Else.data() && S.Else.empty();
+    if ((!IsFirst && !IsPlainForm) || M.Options.Machine.Device.empty() ||
+        S.Body.size() != 1 || S.Body[0].Loop != LoopKind::Thread ||
+        (!S.Else.empty() &&
+         (S.Else.size() != 1 || S.Else[0].Loop != LoopKind::Block)))
+      return "a loop over blocks must be all of a kernel, for a device, and "
+             "hold only a loop over threads";
+    ThreadLoops.push_back(S.Body.data());
+    return "";
+  }
+
+  Why checkCopy(const Stmt &S) {
+    const Buffer &From = F.Buffers[S.Buffers[0]];
+    const Buffer &To = F.Buffers[S.Buffers[1]];
+    if (From.isOnDevice() == To.isOnDevice() || !To.isWritable() ||
+        From.Type.bytes() != To.Type.bytes())
+      return "a copy goes between the host and the device, to a writable "
+             "buffer of the same size";
     return "";
   }
 
@@ -163,7 +207,14 @@ private:
       return S.Value->Type == Type && S.Value->Lanes == 1;
     };
     switch (S.Kind) {
+    case StmtKind::Barrier:
+      return F.isOnDevice() ? "" : "only a device kernel has barriers";
+    case StmtKind::Copy:
+      return checkCopy(S);
     case StmtKind::For:
+      if (Why Reason = S.Loop >= LoopKind::Block ? checkGrid(S) : "";
+          !Reason.empty())
+        return Reason;
       if (S.Loop == LoopKind::Parallel && (IsHost || !Outermost))
         return "only a kernel's outermost loops can be parallel";
       if (S.Loop == LoopKind::Unrolled &&
@@ -214,6 +265,7 @@ private:
   bool IsHost;
   bool IsScheduled;
   DenseSet<const sym::Atom *> InScope;
+  std::vector<const Stmt *> ThreadLoops;
 };
 
 } // namespace

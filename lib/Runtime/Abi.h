@@ -89,4 +89,25 @@ typedef struct tensorc_tensor {
 } tensorc_tensor;
 
 #endif /* TENSORC_ABI_VERSION */
+
+#ifndef TENSORC_EXTENSION_DEVICE
+#define TENSORC_EXTENSION_DEVICE 2
+
+enum {
+  TENSORC_DEVICE_CUDA = 2,
+  TENSORC_DEVICE_OPENCL = 4,
+  TENSORC_DEVICE_ROCM = 10
+};
+
+/* For a model that runs on a GPU. With a context or a queue, invoke also takes
+   tensors that lie on that device, and uses them in place. */
+typedef struct tensorc_device_options {
+  tensorc_extension header;
+  void *context; /* A cl_context or a CUcontext. HIP has none. */
+  void *queue; /* An in-order cl_command_queue, a CUstream or a hipStream_t. */
+  /* Where OpenCL keeps built programs. Default: TENSORC_OPENCL_CACHE. */
+  const char *cache_folder;
+} tensorc_device_options;
+
+#endif /* TENSORC_EXTENSION_DEVICE */
 /* NOLINTEND(readability-identifier-naming) */

@@ -76,8 +76,11 @@ static int checkKind(tensorc_session *S, int64_t Port,
     return refuseType(S, Port, T);
   int32_t Device = T->device.device_type;
   if (Device != 0 && Device != TENSORC_DEVICE_CPU && Device != PinnedCuda &&
-      Device != PinnedRocm)
-    return refuse(S, Port, "must be in the CPU's memory");
+      Device != PinnedRocm && !takesTensorsOn(S, Device))
+    return refuse(S, Port,
+                  S->Device ? "must be in the CPU's memory, or on the device "
+                              "whose context the session was given"
+                            : "must be in the CPU's memory");
   return TENSORC_OK;
 }
 
@@ -95,6 +98,8 @@ static int bindTensor(tensorc_session *S, int64_t Port,
       return refuse(S, Port,
                     "must be contiguous and row-major, but has other strides");
   }
+  if (takesTensorsOn(S, T->device.device_type))
+    return bindDeviceTensor(S, Port, T);
   return setBuffer(S, Port, T->data ? (char *)T->data + T->byte_offset : NULL);
 }
 
@@ -166,7 +171,8 @@ int entryInvoke(tensorc_session *S, const tensorc_tensor *Inputs,
   if (execute(S))
     return S->Status;
   for (int64_t I = 0; I < TheModel.OutputCount; ++I)
-    if (!S->Ports[TheModel.InputCount + I].Destination)
+    if (!S->Ports[TheModel.InputCount + I].Destination &&
+        !isOnDevice(S, TheModel.InputCount + I))
       handOver(S, TheModel.InputCount + I, Bank, &Outputs[I]);
   return TENSORC_OK;
 }

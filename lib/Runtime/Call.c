@@ -7,6 +7,7 @@ int enter(tensorc_session *S) {
   if (S->CreateStatus != TENSORC_OK)
     return S->CreateStatus;
   S->Error[0] = 0;
+  forgetDeviceTensors(S);
   return S->Status = TENSORC_OK;
 }
 
@@ -98,9 +99,11 @@ int execute(tensorc_session *S) {
   if (S->Profile)
     S->LastMark = nowInNanoseconds();
   expectWork(S->Threads, true);
-  TheModel.Program(S, S->Dimensions, S->Buffers, Scratch, S->Weights);
+  if (!beginDeviceCall(S))
+    TheModel.Program(S, S->Dimensions, S->Buffers, Scratch, S->Weights);
+  endDeviceCall(S);
   expectWork(S->Threads, false);
-  if (S->KernelFailure)
+  if (S->KernelFailure && S->Status != TENSORC_DEVICE_ERROR)
     fail(S, TENSORC_INVALID_ARGUMENT, "%s", S->KernelFailure);
   if (S->Status != TENSORC_OK)
     return S->Status;

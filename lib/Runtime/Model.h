@@ -68,6 +68,37 @@ struct Model {
                   void *const *Ports, char *Scratch, const char *Weights);
 };
 
+struct DeviceKernel {
+  const char *Name;
+  int64_t Threads;      ///< In a block.
+  int64_t PlainThreads; ///< In a block of NAME_plain, or zero if there is none.
+  int64_t SharedBytes;
+  int64_t BufferCount;
+  int64_t SizeCount;
+};
+
+/// A part of the weights that is uploaded.
+struct DeviceConstant {
+  int64_t Offset;
+  int64_t Bytes;
+};
+
+struct DeviceProgram {
+  const char *Code; ///< Aligned to 64 bytes, with a zero byte after it.
+  int64_t CodeBytes;
+  const char *Name; ///< As in rocm:gfx90a,gfx1100.
+  int64_t KernelCount;
+  const struct DeviceKernel *Kernels;
+  int64_t ConstantCount;
+  const struct DeviceConstant *Constants; ///< They have the first slots.
+  int64_t SlotCount;
+  /// For each port, its slot if the host does nothing but copy it, or -1.
+  const int64_t *PortSlots;
+  int64_t MessageCount;
+  const char *const *Messages;
+  int64_t UsesDoubles;
+};
+
 /// The bytes of a session with its arrays, on any ABI.
 static inline int64_t sessionBytes(int64_t Ports, int64_t Dimensions,
                                    int64_t Axes, int64_t PoolSlots) {

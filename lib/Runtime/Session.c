@@ -38,8 +38,13 @@ static void layOutArrays(tensorc_session *S) {
   }
 }
 
-static int readExtensions(tensorc_session *S, const tensorc_extension *Next) {
+static int readExtensions(tensorc_session *S, const tensorc_extension *Next,
+                          const tensorc_device_options **Device) {
   for (; Next; Next = Next->next) {
+    if (Next->tag == TENSORC_EXTENSION_DEVICE) {
+      *Device = (const tensorc_device_options *)Next;
+      continue;
+    }
     if (Next->tag != TENSORC_EXTENSION_PROFILE)
       return fail(S, TENSORC_INVALID_ARGUMENT,
                   "this artifact does not know the option with tag %d",
@@ -67,15 +72,17 @@ static int initialize(tensorc_session *S, const tensorc_options *Options,
   if (Options->threads < 0)
     return fail(S, TENSORC_INVALID_ARGUMENT,
                 "the number of threads is negative");
-  if (checkCpu(S) || readExtensions(S, Options->next) ||
-      openWeights(S, Options))
+  const tensorc_device_options *Device = NULL;
+  if (checkCpu(S) || readExtensions(S, Options->next, &Device) ||
+      openWeights(S, Options) || openDevice(S, Options, Device))
     return S->Status;
   layOutArrays(S);
   if (Options->arena || TheModel.IsStatic)
     S->Arena =
         (struct Span){(char *)S + headerBytes(),
                       (char *)S + (Size & ~(size_t)(MemoryAlignment - 1))};
-  S->Threads = startThreads(Options->threads);
+  S->Threads =
+      startThreads(S->Device && Options->threads == 0 ? 1 : Options->threads);
   return TENSORC_OK;
 }
 
@@ -116,6 +123,7 @@ void entryDestroy(tensorc_session *S) {
   if (!S || S->Model != &TheModel)
     return;
   stopThreads(S->Threads);
+  closeDevice(S);
   closeWeights(S);
   releaseMemory(S);
   if (S->Allocation)

@@ -47,6 +47,7 @@ struct tensorc_session {
   int Status; ///< Of the call in progress.
   const char *SHARED_BY_THREADS KernelFailure;
   struct ThreadPool *Threads;
+  struct Device *Device;
 
   const char *Weights;
   struct MappedFile WeightsFile;
@@ -129,3 +130,17 @@ struct ThreadPool *startThreads(int32_t Count);
 void stopThreads(struct ThreadPool *Pool);
 /// Says whether more parallel loops are about to follow.
 void expectWork(struct ThreadPool *Pool, bool Expected);
+
+// A GPU back end's part.
+
+int openDevice(tensorc_session *S, const tensorc_options *Options,
+               const tensorc_device_options *Given);
+void closeDevice(tensorc_session *S);
+/// Each call starts with every tensor on the host.
+void forgetDeviceTensors(tensorc_session *S);
+bool takesTensorsOn(const tensorc_session *S, int32_t DeviceType);
+int bindDeviceTensor(tensorc_session *S, int64_t Port, const tensorc_tensor *T);
+bool isOnDevice(const tensorc_session *S, int64_t Port);
+int beginDeviceCall(tensorc_session *S);
+/// Waits for the device, whether or not the call has failed.
+void endDeviceCall(tensorc_session *S);

@@ -29,6 +29,10 @@ void unmapFile(const struct MappedFile *File);
 
 // The rest exists only with an operating system.
 
+/// Puts a new file at \p Path, if it can. Those who have the old one mapped
+/// keep it.
+void writeNewFile(const char *Path, const void *Data, size_t Size);
+
 void *loadLibrary(const char *Name);
 void *findSymbol(void *Library, const char *Name);
 /// Why one of those two has just failed.

@@ -55,6 +55,44 @@ unsigned KernelBuilder::prepare(StringRef Name, ArrayRef<sym::Symbol> Axes,
   return Kernel.addBuffer({Name.str(), Role::In, Type});
 }
 
+void KernelBuilder::packConstants(Nest &N, const sym::Symbol &Axis) {
+  N.Value = mapLoads(N.Value, [&](const ScalarNode &Node) {
+    Scalar Load(Node);
+    if (isContiguous(Node, Axis) || Node.mask() || !isConstant(Load))
+      return Scalar();
+    std::vector<sym::Symbol> Axes = freeSymbols(Load);
+    llvm::erase(Axes, Axis);
+    Axes.push_back(Axis);
+    Shape Extents = sym::extentsOf(Axes);
+    if (!sym::provablyAtMost(sym::product(Extents),
+                             buffer(Node.Slot).Type.count()))
+      return Scalar();
+    return load(prepare("packed", Axes, Load), Node.Type,
+                sym::flatten(Shape(Axes.begin(), Axes.end()), Extents));
+  });
+}
+
+unsigned KernelBuilder::shared(StringRef Name, DType Type, int64_t Count) {
+  return Kernel.addBuffer({Name.str(), Role::Shared, {Type, {Count}}});
+}
+
+void KernelBuilder::grid(
+    const sym::Expr &Blocks, int64_t Threads,
+    function_ref<void(const sym::Expr &, const sym::Expr &)> Body) {
+  sym::Symbol Own("block", Blocks);
+  sym::Symbol Thread("thread", Threads);
+  Stmt Inner{StmtKind::For, LoopKind::Thread, Thread, {}, {}, nested([&] {
+               Body(Own, Thread);
+             })};
+  Current->push_back(
+      {StmtKind::For, LoopKind::Block, Own, {}, {}, {std::move(Inner)}});
+}
+
+void KernelBuilder::otherwise(function_ref<void()> Body) {
+  Block Plain = nested(Body);
+  Current->back().Else = std::move(Plain);
+}
+
 Block KernelBuilder::nested(function_ref<void()> Body) {
   Block Inner;
   Block *Outer = std::exchange(Current, &Inner);
@@ -218,7 +256,8 @@ void KernelBuilder::dropUnusedParameters() {
     if (!Used[Slot])
       continue;
     NewSlots[Slot] = Kernel.addBuffer(Parameters[Slot]);
-    Call.Buffers.push_back(Arguments[Slot]);
+    if (Slot < Arguments.size())
+      Call.Buffers.push_back(Arguments[Slot]);
   }
   if (Kernel.Buffers.size() == Parameters.size())
     return;

@@ -25,6 +25,22 @@ public:
   unsigned prepare(StringRef Name, ArrayRef<sym::Symbol> Axes,
                    const Scalar &Value);
 
+  /// Rearranges the constants that vectors along \p Axis would have to gather.
+  void packConstants(Nest &N, const sym::Symbol &Axis);
+  /// The host program's buffer for a parameter.
+  [[nodiscard]] unsigned argument(unsigned Slot) const {
+    return Call.Buffers[Slot];
+  }
+
+  /// Makes this a device kernel. \p Body gets the block and the thread.
+  void grid(const sym::Expr &Blocks, int64_t Threads,
+            function_ref<void(const sym::Expr &, const sym::Expr &)> Body);
+  /// \p Body makes the plain form of the grid before it.
+  void otherwise(function_ref<void()> Body);
+  /// No parameter can be prepared after this.
+  unsigned shared(StringRef Name, DType Type, int64_t Count);
+  void barrier() { Current->push_back({StmtKind::Barrier}); }
+
   void loop(StringRef Name, const sym::Expr &Extent, LoopKind Kind,
             function_ref<void(const sym::Expr &)> Body);
   /// Nested loops over \p Axes, which set them in each of \p Tile.

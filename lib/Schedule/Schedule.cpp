@@ -49,6 +49,10 @@ static void keepLoops(const Block &Body, const Point &At, KernelBuilder &B) {
 
 static void scheduleCall(Module &M, const Stmt &Call, Scheduler Schedule,
                          Block &Into) {
+  if (M.Kernels[Call.Callee].isOnDevice()) {
+    Into.push_back(Call);
+    return;
+  }
   KernelBuilder B(M, Call);
   if (std::optional<Nest> Plain = Nest::match(M.Kernels[Call.Callee]))
     Schedule(*Plain, B);

@@ -41,7 +41,7 @@ static Expected<Preset> parseDescription(const TomlValue &Root, StringRef Path,
                                          unsigned Depth) {
   TC_CHECK(Root.checkFormat(TargetFormatVersion));
   TC_CHECK(Root.allowOnly({"format", "inherits", "summary", "triple", "cpu",
-                           "features", "abi", "vectors", "caches"}));
+                           "features", "abi", "device", "vectors", "caches"}));
   Preset P;
   if (const TomlValue *Parent = Root.find("inherits")) {
     TC_TRY(std::string Name, Parent->string());
@@ -51,6 +51,8 @@ static Expected<Preset> parseDescription(const TomlValue &Root, StringRef Path,
     P = *Inherited;
   }
   TC_TRY(P.Summary, Root.string("summary"));
+  TC_TRY(std::string Device, Root.string("device"));
+  P.Machine.refine({.Device = Device});
   // Each is checked as it is added, so that an error has its place.
   for (auto [Key, Field] : {std::pair("triple", &TargetName::Triple),
                             std::pair("cpu", &TargetName::Cpu),
@@ -144,7 +146,7 @@ static Error applyTvmOptions(TargetName &Machine, ArrayRef<StringRef> Words) {
     auto [Key, Value] = Word.ltrim('-').split('=');
     if (Key == "mtriple" || Key == "target") {
       Machine.Triple = Value;
-    } else if (Key == "mcpu") {
+    } else if (Key == "mcpu" || Key == "arch") {
       Machine.Cpu = Value;
     } else if (Key == "mattr") {
       Machine.refine({.Features = Value.str()});
@@ -161,14 +163,24 @@ static Error applyTvmOptions(TargetName &Machine, ArrayRef<StringRef> Words) {
   return Abi.empty() ? Error::success() : applyAbi(Machine.Triple, Abi);
 }
 
-Expected<TargetName> readTarget(StringRef Written) {
+/// The device that \p Word stands for as a target, or nothing.
+static StringRef deviceNamed(StringRef Word) {
+  if (Word == "amdgcn-amd-amdhsa")
+    return "rocm";
+  if (Word == "nvptx64-nvidia-cuda" || Word == "nvptx")
+    return "cuda";
+  return llvm::is_contained({"cuda", "opencl", "rocm"}, Word) ? Word : "";
+}
+
+static Expected<TargetName> readHost(StringRef Written) {
   if (namesFile(Written) || !presetText(Written).empty()) {
     TC_TRY(Preset Described, readDescription(Written, "", 0));
     if (Described.Machine.Triple.empty())
       Described.Machine = {
           hostTriple(),
           Described.Machine.Cpu.empty() ? "native" : Described.Machine.Cpu,
-          Described.Machine.Features, Described.Machine.Traits};
+          Described.Machine.Features, Described.Machine.Traits,
+          Described.Machine.Device};
     return Described.Machine;
   }
   SmallVector<StringRef> Words;
@@ -186,6 +198,26 @@ Expected<TargetName> readTarget(StringRef Written) {
   std::string Near = suggest(Machine.Triple, Known);
   return error("cannot generate code for the target '" + Machine.Triple + "'",
                Near.empty() ? "'tensorc targets' lists the targets" : Near);
+}
+
+Expected<TargetName> readTarget(const TargetName &Flags) {
+  SmallVector<StringRef> Words;
+  llvm::SplitString(Flags.Triple, Words);
+  StringRef Device = Words.empty() ? "" : deviceNamed(Words[0]);
+  if (Device.empty()) {
+    TC_TRY(TargetName Machine, readHost(Flags.Triple));
+    Machine.refine({"", Flags.Cpu, Flags.Features, "", Flags.Device});
+    return Machine;
+  }
+  // The host is then this machine's triple, and --cpu names the device's chip.
+  TargetName Chip;
+  TC_CHECK(applyTvmOptions(Chip, ArrayRef(Words).drop_front()));
+  Chip.refine({.Cpu = Flags.Cpu});
+  if (!Flags.Device.empty())
+    return usageError("--target and --device both name a device",
+                      "give the host as --target");
+  return TargetName{hostTriple(), "", Flags.Features, "",
+                    Device.str() + (Chip.Cpu.empty() ? "" : ":" + Chip.Cpu)};
 }
 
 } // namespace tensorc

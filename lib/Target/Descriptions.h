@@ -8,7 +8,8 @@ namespace tensorc {
 /// The version of a target's TOML. Every later tensorc reads every earlier one.
 constexpr int64_t TargetFormatVersion = 1;
 
-Expected<TargetName> readTarget(StringRef Written);
+/// The target that the flags name, whose Triple is what `--target` says.
+Expected<TargetName> readTarget(const TargetName &Flags);
 
 struct Preset {
   std::string Name;

@@ -3,8 +3,9 @@
 namespace tensorc {
 
 static constexpr StringRef StageNames[] = {
-    "onnx", "graph", "opt-graph", "loops",  "opt-loops", "llvm",
-    "bc",   "asm",   "obj",       "static", "shared",    "exe"};
+    "onnx",          "graph",      "opt-graph",     "loops",  "opt-loops",
+    "device-source", "device-asm", "device-binary", "llvm",   "bc",
+    "asm",           "obj",        "static",        "shared", "exe"};
 
 StringRef nameOf(Stage S) { return StageNames[static_cast<size_t>(S)]; }
 
@@ -35,7 +36,8 @@ void Settings::print(raw_ostream &OS) const {
   for (const auto &[Key, Value] :
        {std::pair("module", ModuleName), std::pair("target", Machine.Triple),
         std::pair("cpu", Machine.Cpu), std::pair("features", Machine.Features),
-        std::pair("traits", Machine.Traits)})
+        std::pair("traits", Machine.Traits),
+        std::pair("device", Machine.Device)})
     if (!Value.empty())
       OS << Key << ' ' << quote(Value) << '\n';
   if (OptLevel != '2')
@@ -83,6 +85,8 @@ Settings Settings::parse(Parser &P) {
       S.Machine.Features = P.string();
     } else if (P.accept("traits")) {
       S.Machine.Traits = P.string();
+    } else if (P.accept("device")) {
+      S.Machine.Device = P.string();
     } else if (P.accept("optimize")) {
       if (!llvm::is_contained({"O0", "O1", "O2", "O3", "Os"}, P.spelling()))
         P.failExpecting("O0, O1, O2, O3 or Os");

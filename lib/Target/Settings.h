@@ -13,6 +13,9 @@ enum class Stage : uint8_t {
   OptGraph,
   Loops,
   OptLoops,
+  DeviceSource,
+  DeviceAssembly,
+  DeviceBinary,
   Llvm,
   Bitcode,
   Assembly,
@@ -25,6 +28,9 @@ enum class Stage : uint8_t {
 /// As `--emit` spells it.
 StringRef nameOf(Stage S);
 std::optional<Stage> stageNamed(StringRef Name);
+inline bool isDeviceStage(Stage S) {
+  return S > Stage::OptLoops && S < Stage::Llvm;
+}
 
 StringRef tensorcVersion();
 /// The version of `graph` text. Every later tensorc reads every earlier one.

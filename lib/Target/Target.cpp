@@ -10,7 +10,8 @@
 namespace tensorc {
 
 std::string TargetName::str() const {
-  return Triple + " " + Cpu + (Features.empty() ? "" : " " + Features);
+  return Triple + " " + Cpu + (Features.empty() ? "" : " " + Features) +
+         (Device.empty() ? "" : " and " + Device);
 }
 
 static std::string joined(StringRef A, StringRef B) {
@@ -22,6 +23,7 @@ void TargetName::refine(const TargetName &More) {
   Cpu = More.Cpu.empty() ? Cpu : More.Cpu;
   Features = joined(Features, More.Features);
   Traits = joined(Traits, More.Traits);
+  Device = More.Device.empty() ? Device : More.Device;
 }
 
 std::string Target::allFeatures() const {
@@ -249,7 +251,8 @@ Expected<Target> resolveTarget(const TargetName &Name) {
         hostDifferences(enabledFeatures(*Describe(Cpu, "")));
     Features.insert(Features.begin(), Own.begin(), Own.end());
   }
-  Result.Name = {Triple.str(), Cpu, llvm::join(Features, ","), Name.Traits};
+  Result.Name = {Triple.str(), Cpu, llvm::join(Features, ","), Name.Traits,
+                 Name.Device};
   Result.EnabledFeatures =
       enabledFeatures(*Describe(Cpu, Result.allFeatures()));
   TC_CHECK(checkEssentials(Result));

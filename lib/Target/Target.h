@@ -15,6 +15,7 @@ struct TargetName {
   /// What a description says of the hardware:
   /// `vectors.bytes=32,caches.l2=524288`.
   std::string Traits{};
+  std::string Device{}; ///< As in `rocm:gfx90a,gfx1100`.
 
   bool operator==(const TargetName &) const = default;
   [[nodiscard]] bool empty() const { return *this == TargetName(); }

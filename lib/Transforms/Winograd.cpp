@@ -216,8 +216,8 @@ Value rewriteConv(Builder &B, const Node &Conv, const Algorithm &A) {
 
 Error useWinograd(Graph &G) {
   // It spreads a NaN across a tile, and makes the weights larger.
-  if (G.Options.StrictMath || G.Options.OptLevel == 's' ||
-      G.Options.OptLevel == '1')
+  if (G.Options.StrictMath || !G.Options.Machine.Device.empty() ||
+      G.Options.OptLevel == 's' || G.Options.OptLevel == '1')
     return Error::success();
   TC_TRY(Target T, resolveTarget(G.Options.Machine));
   return Rewriter(G).run([&](Node &N, Builder &B) -> Rewriter::Outcome {

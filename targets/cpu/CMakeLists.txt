@@ -17,6 +17,6 @@ foreach(platform ${TENSORC_HOSTED_PLATFORMS} wasm32 cortex-m)
   endif()
   tensorc_bitcode(files runtime ${platform}
     ${core}/Arguments.c ${core}/Call.c ${core}/Errors.c ${core}/Memory.c
-    ${core}/Session.c ${core}/Weights.c ${system} Runtime/Features.c ${threads})
+    ${core}/NoDevice.c ${core}/Session.c ${core}/Weights.c ${system} Runtime/Features.c ${threads})
 endforeach()
 tensorc_embed(tensorcCpu CpuFiles ${files})

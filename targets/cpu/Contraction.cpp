@@ -5,6 +5,7 @@
 // constant. The other factor's elements are broadcast straight from where they
 // lie, so a convolution needs no im2col. Each task computes one register tile
 // over the whole depth and applies the epilogue before anything is stored.
+#include "Schedule/Contraction.h"
 #include "cpu/Schedules.h"
 #include "cpu/Tiling.h"
 
@@ -20,59 +21,6 @@ using sym::Symbol;
 namespace {
 
 constexpr int64_t CacheLine = 64;
-
-struct Contraction {
-  static std::optional<Contraction> match(Nest N);
-
-  Nest N;
-  Scalar Sum;
-  Scalar Broadcast; ///< The factor that is the same across the columns.
-  Scalar Streamed;  ///< The one that is not.
-  Symbol Column;
-  std::vector<Symbol> Rows;    ///< The axes that Streamed ignores.
-  std::vector<Symbol> Batches; ///< The rest.
-};
-
-/// \p Sum with its axes in the order in which \p Factor lies in memory, and
-/// joined where it allows.
-Scalar followMemory(const Scalar &Sum, const Scalar &Factor) {
-  std::vector<Scalar> Loads = collect(Factor, Op::Load);
-  if (Loads.empty())
-    return Sum;
-  auto Stride = [&](const Symbol &Axis) {
-    return std::abs(
-        sym::estimate(strideAlong(*Loads[0], Axis).value_or(1 << 30)));
-  };
-  std::vector<Symbol> Axes = Sum->Axes;
-  llvm::stable_sort(Axes,
-                    [&](auto &A, auto &B) { return Stride(A) > Stride(B); });
-  return mergeReductionAxes(reduce(Op::Add, Axes, Sum->Args[0]), Factor);
-}
-
-std::optional<Contraction> Contraction::match(Nest N) {
-  std::vector<Scalar> Reductions = collect(N.Value, Op::Reduce);
-  if (N.Axes.empty() || Reductions.size() != 1 ||
-      Reductions[0]->Combine != Op::Add || !Reductions[0]->Args[0].is(Op::Mul))
-    return std::nullopt;
-  Symbol Column = N.Axes.back();
-  ArrayRef<Scalar> Factors = Reductions[0]->Args[0]->Args;
-  size_t Side = uses(Factors[0], Column) ? 0 : 1;
-  if (!uses(Factors[Side], Column) || uses(Factors[1 - Side], Column))
-    return std::nullopt;
-  Scalar Sum = followMemory(Reductions[0], Factors[1 - Side]);
-  if (!Sum.is(Op::Reduce) || !Sum->Args[0].is(Op::Mul))
-    return std::nullopt;
-  N.Value = replace(N.Value, {{Reductions[0].get(), Sum}});
-  Scalar Streamed = Sum->Args[0]->Args[Side];
-  ArrayRef<Symbol> Others = ArrayRef(N.Axes).drop_back();
-  return Contraction{N,
-                     Sum,
-                     Sum->Args[0]->Args[1 - Side],
-                     Streamed,
-                     Column,
-                     axesUsedBy(Streamed, Others, false),
-                     axesUsedBy(Streamed, Others)};
-}
 
 /// Panels of one width: all the full ones, or the last.
 struct Panels {

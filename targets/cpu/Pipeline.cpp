@@ -4,18 +4,21 @@
 namespace tensorc::cpu {
 using namespace loop;
 
+void scheduleNest(Nest N, const Target &T, KernelBuilder &B) {
+  if (!B.options().optimizes()) {
+    schedulePlainly(N, B);
+    return;
+  }
+  N.splitDividedAxes();
+  N.mergeAxes();
+  if (!scheduleContraction(N, T, B))
+    scheduleVectors(N, T, B);
+}
+
 static Error schedule(Module &M) {
   TC_TRY(Target T, resolveTarget(M.Options.Machine));
-  scheduleKernels(M, [&](Nest N, KernelBuilder &B) {
-    if (!M.Options.optimizes()) {
-      schedulePlainly(N, B);
-      return;
-    }
-    N.splitDividedAxes();
-    N.mergeAxes();
-    if (!scheduleContraction(N, T, B))
-      scheduleVectors(N, T, B);
-  });
+  scheduleKernels(
+      M, [&](Nest N, KernelBuilder &B) { scheduleNest(std::move(N), T, B); });
   return Error::success();
 }
 

@@ -10,6 +10,9 @@ namespace tensorc::cpu {
 /// From `loops` to `opt-loops`, in order.
 ArrayRef<Pass<loop::Module>> pipeline();
 
+/// Chooses among the schedules below.
+void scheduleNest(loop::Nest N, const Target &T, loop::KernelBuilder &B);
+
 /// Register-tiles a sum of products: matmul and convolution. Returns false,
 /// with nothing written, if \p N is no such sum or would not gain from tiles.
 bool scheduleContraction(const loop::Nest &N, const Target &T,

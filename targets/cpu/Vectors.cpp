@@ -28,7 +28,7 @@ public:
 
   void emit() {
     if (!N.Axes.empty())
-      packWeights(N.Axes.back());
+      B.packConstants(N, N.Axes.back());
     Cycles = countSteps(N.Value, N.Axes) / Lanes;
     if (!contains(N.Value, Op::Reduce))
       Unrolled = N.extractSelectingAxes();
@@ -41,24 +41,6 @@ public:
   }
 
 private:
-  /// Rearranges the constants that vectors along \p Axis would have to gather.
-  void packWeights(const Symbol &Axis) {
-    N.Value = mapLoads(N.Value, [&](const ScalarNode &Node) {
-      Scalar Load(Node);
-      if (isContiguous(Node, Axis) || Node.mask() || !B.isConstant(Load))
-        return Scalar();
-      std::vector<Symbol> Axes = freeSymbols(Load);
-      llvm::erase(Axes, Axis);
-      Axes.push_back(Axis);
-      Shape Extents = sym::extentsOf(Axes);
-      if (!sym::provablyAtMost(sym::product(Extents),
-                               B.buffer(Node.Slot).Type.count()))
-        return Scalar();
-      return load(B.prepare("packed", Axes, Load), Node.Type,
-                  sym::flatten(Shape(Axes.begin(), Axes.end()), Extents));
-    });
-  }
-
   bool reducesAlongMemory() {
     return llvm::any_of(outerReductions(N.Value), [&](const Scalar &R) {
       return sym::estimate(R->Axes.back().extent()) >= Lanes / 2 &&

@@ -36,6 +36,15 @@ void unmapFile(const struct MappedFile *File) {
   close((int)File->Handle);
 }
 
+void writeNewFile(const char *Path, const void *Data, size_t Size) {
+  unlink(Path);
+  int File = open(Path, OpenNewForWriting | OpenCloseOnExec, 0644);
+  if (File < 0)
+    return;
+  write(File, Data, Size);
+  close(File);
+}
+
 void *loadLibrary(const char *Name) { return dlopen(Name, LoadNow); }
 void *findSymbol(void *Library, const char *Name) {
   return dlsym(Library, Name);

@@ -13,6 +13,7 @@ _Noreturn void _exit(int);
 int open(const char *, int, ...);
 int fcntl(int, int, ...);
 int close(int);
+int unlink(const char *);
 long lseek(int, long, int);
 long read(int, void *, size_t);
 long write(int, const void *, size_t);
@@ -60,12 +61,14 @@ enum {
   LoadNow = 2,
 #ifdef __APPLE__
   OpenCloseOnExec = 0x1000000,
+  OpenNewForWriting = 0xa01,
   DuplicateCloseOnExec = 67,
   MonotonicClock = 8,
   SetSignalMask = 3,
   OnlineCpus = 58,
 #else
   OpenCloseOnExec = 02000000,
+  OpenNewForWriting = 0301,
   DuplicateCloseOnExec = 1030,
   MonotonicClock = 1,
   SetSignalMask = 2,

@@ -65,6 +65,19 @@ void unmapFile(const struct MappedFile *File) {
   CloseHandle(File->Handle);
 }
 
+void writeNewFile(const char *Path, const void *Data, size_t Size) {
+  enum { Write = 0x40000000, CreateAlways = 2 };
+  uint16_t Wide[LongestPath];
+  intptr_t File = widen(Path, Wide)
+                      ? CreateFileW(Wide, Write, 0, NULL, CreateAlways, 0, 0)
+                      : -1;
+  uint32_t Written = 0;
+  if (File == -1)
+    return;
+  WriteFile(File, Data, (uint32_t)Size, &Written, NULL);
+  CloseHandle(File);
+}
+
 void *loadLibrary(const char *Name) {
   uint16_t Wide[LongestPath];
   return widen(Name, Wide) ? LoadLibraryW(Wide) : NULL;

@@ -1,0 +1,67 @@
+#include "CodeGen/DeviceKernels.h"
+
+#include "CodeGen/Description.h"
+#include "Scalar/Rewrite.h"
+
+namespace tensorc::codegen {
+using namespace loop;
+
+std::vector<DeviceKernel> deviceKernels(const Module &M) {
+  constexpr size_t LongestName = 48;
+  std::vector<DeviceKernel> All;
+  for (const Function &Kernel : M.Kernels)
+    if (Kernel.isOnDevice())
+      All.push_back(
+          {Kernel, text("k{0}_{1}", All.size(),
+                        toIdentifier(Kernel.Name.substr(0, LongestName)))});
+  return All;
+}
+
+static void visitOnDevice(const Module &M,
+                          function_ref<void(const Scalar &)> Visit) {
+  for (const DeviceKernel &K : deviceKernels(M))
+    walk(K.Source.Body, [&](const Stmt &S) {
+      visit(S.Target, Visit);
+      visit(S.Value, Visit);
+    });
+}
+
+std::vector<std::string> deviceMessages(const Module &M) {
+  std::vector<std::string> Messages;
+  visitOnDevice(M, [&](const Scalar &S) {
+    if (S.is(Op::Checked) && !llvm::is_contained(Messages, S->Message))
+      Messages.push_back(S->Message);
+  });
+  return Messages;
+}
+
+bool usesDoublesOnDevice(const Module &M) {
+  bool Uses = false;
+  visitOnDevice(M, [&](const Scalar &S) {
+    // A wide integer goes through f64 on its way to a small float.
+    Uses |= S->Type == DType::F64 ||
+            (S.is(Op::Cast) && isSmallFloat(S->Type) &&
+             isInteger(S->Args[0]->Type) && bitsOf(S->Args[0]->Type) > 16);
+  });
+  return Uses;
+}
+
+bool hasBarriers(const Stmt &Grid) {
+  bool Has = false;
+  walk(Grid.Body, [&](const Stmt &S) { Has |= S.Kind == StmtKind::Barrier; });
+  return Has;
+}
+
+std::vector<int64_t> deviceSlots(const Function &Main) {
+  std::vector<int64_t> Slots(Main.Buffers.size(), -1);
+  int64_t Constants = 0;
+  for (auto [Slot, B] : llvm::zip(Slots, Main.Buffers))
+    if (B.isOnDevice() && B.Data)
+      Slot = Constants++;
+  for (auto [Slot, B] : llvm::zip(Slots, Main.Buffers))
+    if (B.isOnDevice() && B.PoolSlot)
+      Slot = Constants + *B.PoolSlot;
+  return Slots;
+}
+
+} // namespace tensorc::codegen

@@ -1,0 +1,35 @@
+// What the host's code and the device's must agree on.
+//
+// A kernel's parameters are a pointer to the failure word, an i32; then its
+// buffers; then its sizes, as i64. Its grid has one dimension.
+#pragma once
+
+#include "Loop/Loop.h"
+
+namespace tensorc::codegen {
+
+struct DeviceKernel {
+  const loop::Function &Source;
+  std::string Name; ///< An identifier.
+
+  /// The block loop, whose only statement is the thread loop.
+  [[nodiscard]] const loop::Stmt &grid() const { return Source.Body[0]; }
+  /// The same for the plain form, or null.
+  [[nodiscard]] const loop::Stmt *plainGrid() const {
+    return grid().Else.empty() ? nullptr : grid().Else.data();
+  }
+};
+
+/// In the order in which the runtime numbers them.
+std::vector<DeviceKernel> deviceKernels(const loop::Module &M);
+/// A kernel whose check fails stores 1 + its message's position here in the
+/// failure word.
+std::vector<std::string> deviceMessages(const loop::Module &M);
+bool usesDoublesOnDevice(const loop::Module &M);
+bool hasBarriers(const loop::Stmt &Grid);
+
+/// The runtime's slot for each buffer of the host program, or -1 for one that
+/// is not on the device. Constants come first.
+std::vector<int64_t> deviceSlots(const loop::Function &Main);
+
+} // namespace tensorc::codegen

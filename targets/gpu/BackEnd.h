@@ -1,0 +1,45 @@
+// What each GPU back end gives the driver.
+#pragma once
+
+#include "CodeGen/CodeGen.h"
+#include "Support/Pass.h"
+
+namespace tensorc::gpu {
+
+/// The flags that only some back ends read.
+struct DeviceFlags {
+  std::string RocmPath;
+  std::string RocmDeviceLibPath;
+  int CodeObjectVersion = 0; ///< Zero for the default.
+  int WavefrontSize = 0;
+};
+
+/// A device as in `rocm:gfx90a,gfx1100`.
+struct DeviceName {
+  explicit DeviceName(StringRef Written);
+  StringRef Kind;
+  std::vector<StringRef> Chips;
+};
+
+struct BackEnd {
+  StringRef Name;
+  StringRef Summary;
+  /// Refuses chips that it does not know, or a missing one.
+  Error (*CheckChips)(ArrayRef<StringRef> Chips);
+  /// The device kernels of \p M, in the form DeviceSource, DeviceAssembly or
+  /// DeviceBinary. The last is what the artifact holds.
+  Expected<std::string> (*Generate)(const loop::Module &M, Stage Form,
+                                    const DeviceFlags &Flags);
+  /// Bitcode that defines Runtime/Driver.h. Empty where there can be no driver.
+  StringRef (*Runtime)(const Platform &On);
+  /// For --print-search-dirs. Null if it searches for nothing.
+  void (*PrintSearch)(const DeviceFlags &Flags, raw_ostream &OS) = nullptr;
+};
+
+/// From `loops` to `opt-loops`, in order.
+ArrayRef<Pass<loop::Module>> pipeline();
+
+/// The bitcode of Runtime/Device.c.
+StringRef deviceRuntime(const Platform &On);
+
+} // namespace tensorc::gpu

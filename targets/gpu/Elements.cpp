@@ -1,0 +1,89 @@
+// The schedules in which threads work alone, and the choice among all of them.
+#include "gpu/Schedules.h"
+
+namespace tensorc::gpu {
+using namespace loop;
+using sym::Expr;
+using sym::Symbol;
+
+bool suitsVectors(const Scalar &Value, const Symbol &Axis) {
+  return sym::mod(Axis.extent(), VectorLanes) == 0 &&
+         llvm::all_of(collect(Value, Op::Load), [&](const Scalar &Load) {
+           return isContiguous(*Load, Axis);
+         });
+}
+
+/// How many neighbours along \p Axis a thread takes, where their windows
+/// overlap or their weights are the same, as in a depthwise convolution.
+static int64_t neighboursAlong(const Nest &N, const Symbol &Axis) {
+  constexpr int64_t EnoughThreads = 1 << 12;
+  std::vector<Scalar> Reductions = outerReductions(N.Value);
+  if (Reductions.size() != 1 || contains(Reductions[0]->Args[0], Op::Reduce) ||
+      llvm::all_of(collect(Reductions[0], Op::Load),
+                   [&](const Scalar &Load) { return uses(Load, Axis); }))
+    return 1;
+  for (int64_t Count : {4, 2})
+    if (sym::mod(Axis.extent(), Count) == 0 &&
+        sym::estimate(sym::countOf(N.Axes)) >=
+            EnoughThreads * Count * VectorLanes)
+      return Count;
+  return 1;
+}
+
+void scheduleElements(const Nest &N, bool MayGroup, KernelBuilder &B) {
+  constexpr int64_t Threads = 128;
+  auto [Outer, Inner] = partitionByReductions(N);
+  // A short reduction is cheaper to repeat than its row is to walk alone.
+  if (MayGroup) {
+    Outer = N.Axes;
+    Inner.clear();
+  }
+  size_t Rank = Outer.size();
+  std::vector<int64_t> Counts(Rank, 1);
+  if (MayGroup && Rank >= 1 && suitsVectors(N.Value, Outer.back()))
+    Counts.back() = VectorLanes;
+  if (MayGroup && Rank >= 2)
+    Counts[Rank - 2] = neighboursAlong(N, Outer[Rank - 2]);
+  Shape Extents;
+  for (auto [Axis, Count] : llvm::zip(Outer, Counts))
+    Extents.push_back(sym::floorDiv(Axis.extent(), Count));
+  Expr Total = sym::product(Extents);
+
+  B.grid(
+      sym::ceilDiv(Total, Threads), Threads,
+      [&](const Expr &Block, const Expr &Thread) {
+        Expr Number = Block * Threads + Thread;
+        B.when(inRange(Number, Total), [&] {
+          Shape At = sym::unflatten(Number, Extents);
+          std::vector<Point> Tile(Rank >= 2 ? Counts[Rank - 2] : 1);
+          for (auto [Offset, P] : llvm::enumerate(Tile)) {
+            for (size_t Axis = 0; Axis < Rank; ++Axis)
+              P.set(Outer[Axis],
+                    At[Axis] * Counts[Axis] +
+                        (Axis + 2 == Rank ? static_cast<int64_t>(Offset) : 0));
+            if (Rank >= 1 && Counts.back() > 1)
+              P.setVector(Outer.back(), At.back() * VectorLanes, VectorLanes);
+          }
+          B.reduceAll(N.Value, Tile);
+          B.loops(Inner, Tile, LoopKind::Serial, [&] { B.store(N, Tile); });
+        });
+      });
+}
+
+void scheduleOnDevice(Nest N, const Limits &Device, KernelBuilder &B) {
+  if (!B.options().optimizes()) {
+    scheduleElements(N, /*MayGroup=*/false, B);
+    return;
+  }
+  N.splitDividedAxes();
+  N.mergeAxes();
+  // Neighbouring threads then read neighbouring weights.
+  if (!N.Axes.empty())
+    B.packConstants(N, N.Axes.back());
+  if (!scheduleTiles(N, Device, B) && !scheduleRows(N, B))
+    scheduleElements(N, /*MayGroup=*/true, B);
+  else if (Device.NeedsPlainForms)
+    B.otherwise([&] { scheduleElements(N, /*MayGroup=*/false, B); });
+}
+
+} // namespace tensorc::gpu

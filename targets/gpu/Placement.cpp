@@ -1,0 +1,151 @@
+// Which side computes what, and the copies between the two.
+#include "Loop/Passes.h"
+#include "gpu/Schedules.h"
+
+namespace tensorc::gpu {
+using namespace loop;
+
+DenseSet<unsigned> buffersForHost(const Module &M) {
+  constexpr int64_t Few = 64;
+  const Function &Main = M.Main;
+  DenseSet<unsigned> Wanted;
+  std::vector<const Stmt *> Small;
+  DenseSet<unsigned> FromDevice;
+  walk(Main.Body, [&](const Stmt &S) {
+    if (S.Kind != StmtKind::Call && S.Kind != StmtKind::Allocate)
+      forEachBuffer(S, [&](unsigned Slot) { Wanted.insert(Slot); });
+    std::optional<Nest> N = S.Kind == StmtKind::Call
+                                ? Nest::match(M.Kernels[S.Callee])
+                                : std::nullopt;
+    if (!N)
+      return;
+    bool IsSmall = sym::provablyAtMost(sym::countOf(N->Axes), Few) &&
+                   countSteps(N->Value, N->Axes) <= Few * Few &&
+                   llvm::none_of(S.Buffers, [&](unsigned Slot) {
+                     return FromDevice.contains(Slot);
+                   });
+    if (IsSmall)
+      Small.push_back(&S);
+    else
+      FromDevice.insert(S.Buffers[N->Result]);
+  });
+  // Loops carry values backwards, so this repeats until nothing is added.
+  for (size_t Before = 0; Before != Wanted.size();) {
+    Before = Wanted.size();
+    for (const Stmt *Call : llvm::reverse(Small))
+      if (Wanted.contains(Call->Buffers.back()))
+        Wanted.insert_range(Call->Buffers);
+  }
+  for (unsigned Slot : FromDevice)
+ Wanted.erase(Slot);
+  return Wanted;
+}
+
+namespace {
+class CopyInserter {
+public:
+  explicit CopyInserter(Module &M)
+      : M(M), Main(M.Main), OnHost(Main.Buffers.size()),
+        Twins(Main.Buffers.size()) {}
+
+  void run() {
+    walk(std::as_const(Main.Body), [&](const Stmt &S) {
+      if (S.Kind != StmtKind::Allocate)
+        forEachBuffer(S, [&](unsigned Slot) {
+          isLaunch(S) ? addTwin(Slot) : void(OnHost[Slot] = true);
+        });
+    });
+    Block Body;
+    for (unsigned Slot : Main.slotsOf(Role::Input))
+      copy(Slot, /*ToDevice=*/true, Body);
+    rewrite(Main.Body, Body);
+    // An output that the host has no use for is fetched once, at the end.
+    for (unsigned Slot : Main.slotsOf(Role::Output))
+      if (!OnHost[Slot])
+        copy(Slot, /*ToDevice=*/false, Body);
+    Main.Body = std::move(Body);
+    removeUnused(M);
+  }
+
+private:
+  bool isLaunch(const Stmt &S) {
+    return S.Kind == StmtKind::Call && M.Kernels[S.Callee].isOnDevice();
+  }
+
+  void addTwin(unsigned Slot) {
+    if (Twins[Slot])
+      return;
+    const Buffer &Own = Main.Buffers[Slot];
+    TensorType Type = Own.Type.buffer();
+    Type.Space = MemorySpace::Device;
+    Twins[Slot] =
+        Main.addBuffer({.Name = Own.Name,
+                        .Kind = Own.Data ? Role::Constant : Role::Temporary,
+                        .Type = Type,
+                        .Data = Own.Data});
+  }
+
+  void copy(unsigned Slot, bool ToDevice, Block &Into) {
+    if (std::optional<unsigned> Twin = Twins[Slot])
+      Into.push_back(
+          {.Kind = StmtKind::Copy,
+           .Buffers = {ToDevice ? Slot : *Twin, ToDevice ? *Twin : Slot}});
+  }
+
+  std::vector<unsigned> writtenBy(const Stmt &S) {
+    if (S.Kind == StmtKind::Assign && S.Target.is(Op::Load))
+      return {S.Target->Slot};
+    std::vector<unsigned> Slots;
+    for (auto [Position, Slot] : llvm::enumerate(S.Buffers))
+      if (S.Kind == StmtKind::Call
+              ? M.Kernels[S.Callee].Buffers[Position].isWritable()
+              : Main.Buffers[Slot].isWritable())
+        Slots.push_back(Slot);
+    return Slots;
+  }
+
+  void allocate(unsigned Slot, Block &Into) {
+    if (OnHost[Slot] || Main.Buffers[Slot].Kind == Role::Output)
+      Into.push_back({.Kind = StmtKind::Allocate, .Buffers = {Slot}});
+    if (std::optional<unsigned> Twin = Twins[Slot])
+      Into.push_back({.Kind = StmtKind::Allocate, .Buffers = {*Twin}});
+  }
+
+  /// A buffer that both sides use is copied after each write, so that the two
+  /// agree whichever way branches and loops go.
+  void rewrite(Block &From, Block &Into) {
+    for (Stmt &S : From) {
+      if (S.Kind == StmtKind::Allocate) {
+        allocate(S.Buffers[0], Into);
+        continue;
+      }
+      for (Block *Inner : {&S.Body, &S.Else}) {
+        Block Old = std::exchange(*Inner, {});
+        rewrite(Old, *Inner);
+      }
+      std::vector<unsigned> Written = writtenBy(S);
+      bool Launches = isLaunch(S);
+      for (unsigned &Slot : S.Buffers)
+        Slot = Launches ? Twins[Slot].value_or(Slot) : Slot;
+      Into.push_back(std::move(S));
+      for (unsigned Slot : Written)
+        if (OnHost[Slot])
+          copy(Slot, !Launches, Into);
+    }
+  }
+
+  Module &M;
+  Function &Main;
+  std::vector<bool> OnHost;
+  std::vector<std::optional<unsigned>> Twins;
+};
+} // namespace
+
+Error insertCopies(Module &M) {
+  if (llvm::none_of(M.Main.Buffers,
+                    [](const Buffer &B) { return B.isOnDevice(); }))
+    CopyInserter(M).run();
+  return Error::success();
+}
+
+} // namespace tensorc::gpu

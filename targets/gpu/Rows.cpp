@@ -1,0 +1,91 @@
+// Reductions, softmax and normalisation: a block's threads share each row.
+#include "gpu/Schedules.h"
+
+#include "llvm/ADT/bit.h"
+
+namespace tensorc::gpu {
+using namespace loop;
+using sym::countOf;
+using sym::Expr;
+using sym::Symbol;
+
+/// Deals the points of \p Axes out to the threads in turn, so that they read
+/// neighbouring elements.
+static void stride(KernelBuilder &B, const Point &Row, ArrayRef<Symbol> Axes,
+                   const Expr &Thread, int64_t Threads,
+                   function_ref<void(Point &)> Body) {
+  B.loop("turn", sym::ceilDiv(countOf(Axes), Threads), LoopKind::Serial,
+         [&](const Expr &Turn) {
+           Expr Number = Turn * Threads + Thread;
+           B.when(inRange(Number, countOf(Axes)), [&] {
+             Point P = Row;
+             P.setFlat(Axes, Number);
+             Body(P);
+           });
+         });
+}
+
+/// Combines every thread's \p Partial in a tree, and gives all of them the
+/// total.
+static Scalar combine(KernelBuilder &B, Op Kind, const Scalar &Partial,
+                      const Expr &Thread, int64_t Threads) {
+
+  unsigned Slot = B.shared("partials", Partial->Type, Threads);
+  auto At = [&](const Expr &Position) {
+    return load(Slot, Partial->Type, Position);
+  };
+  B.assign(At(Thread), Partial);
+  B.barrier();
+  for (int64_t Half = Threads / 2; Half > 0; Half /= 2) {
+    B.when(less(index(Thread), index(Half)), [&] {
+      B.assign(At(Thread), apply(Kind, {At(Thread), At(Thread + Half)}));
+    });
+    B.barrier();
+  }
+  return B.keep("total", At(0), 1);
+}
+
+bool scheduleRows(const Nest &N, KernelBuilder &B) {
+  constexpr int64_t Shortest = 32;
+  constexpr int64_t MostThreads = 256;
+  constexpr int64_t FewRows = 512;
+  constexpr size_t MostReductions = 8;
+  std::vector<Scalar> Reductions = outerReductions(N.Value);
+  auto [Outer, Inner] = partitionByReductions(N);
+  int64_t Longest = 0;
+  bool WalksMemory = false;
+  for (const Scalar &R : Reductions) {
+    Longest = std::max(Longest, sym::estimate(countOf(R->Axes)));
+    WalksMemory |= llvm::any_of(collect(R, Op::Load), [&](const Scalar &Load) {
+      return strideAlong(*Load, R->Axes.back()) == 1 &&
+             (Outer.empty() || !isContiguous(*Load, Outer.back()));
+    });
+  }
+  bool IsShared = sym::estimate(countOf(Inner)) >= Shortest;
+  bool HasFewRows =
+      sym::estimate(countOf(Outer)) <= FewRows && Longest >= FewRows;
+  if (Longest < Shortest || Reductions.size() > MostReductions ||
+      !(IsShared || WalksMemory || HasFewRows))
+    return false;
+
+  int64_t Threads =
+      std::clamp(static_cast<int64_t>(llvm::bit_floor<uint64_t>(Longest / 4)),
+                 Shortest, MostThreads);
+  B.grid(countOf(Outer), Threads, [&](const Expr &Block, const Expr &Thread) {
+    Point Row;
+    Row.setFlat(Outer, Block);
+    for (const Scalar &R : Reductions) {
+      B.startReduction(R, Row);
+      stride(B, Row, R->Axes, Thread, Threads, [&](Point &P) {
+        B.reduceAll(R->Args[0], P);
+        B.accumulate(R, R->Args[0], P);
+      });
+      Row.Known[R.get()] =
+          combine(B, R->Combine, Row.Known.lookup(R.get()), Thread, Threads);
+    }
+    stride(B, Row, Inner, Thread, Threads, [&](Point &P) { B.store(N, P); });
+  });
+  return true;
+}
+
+} // namespace tensorc::gpu

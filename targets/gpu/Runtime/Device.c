@@ -1,0 +1,302 @@
+// A session's memory on its device, and the calls that the host program makes.
+//
+// Each slot is a buffer of its own, so no kernel takes an offset and only a
+// single tensor can be too large for a device's limit on allocations. The
+// program knows only the slots' numbers: a host pointer cannot become a handle.
+#include "gpu/Runtime/Driver.h"
+
+struct Slot {
+  void *Handle;
+  size_t Bytes;
+  void *Borrowed; ///< The caller's buffer, which stands in for it in this call.
+};
+
+/// An input or an output that the caller has on the device.
+struct DevicePort {
+  void *Handle;
+  bool IsGiven;
+  struct Block Staging;
+};
+
+/// The sessions that share weights, and the last of which frees them.
+struct Owners {
+  _Atomic int32_t Count;
+};
+
+struct Device {
+  struct Driver *Driver;
+  struct Owners *Owners;
+  bool TakesTensors;
+  bool IsEntered;
+  void *Failure; ///< A word that kernels set to the number of a message.
+  struct Slot *Slots;
+  struct DevicePort *Ports;
+  void **Arguments;
+};
+
+static int64_t portCount(void) {
+  return TheModel.InputCount + TheModel.OutputCount;
+}
+
+void *allocateCleared(tensorc_session *S, size_t Bytes) {
+  void *Memory = systemAllocate(Bytes + 1);
+  if (!Memory)
+    fail(S, TENSORC_OUT_OF_MEMORY, "cannot allocate %d bytes", (int64_t)Bytes);
+  return Memory ? __builtin_memset(Memory, 0, Bytes) : NULL;
+}
+
+int findDriverFunctions(tensorc_session *S, void *Library, const char *Names,
+                        void **Functions) {
+  while (*Names) {
+    char Name[64] = {0};
+    for (char *End = Name; *Names && *Names++ != ' ';)
+      *End++ = Names[-1];
+    *Functions = findSymbol(Library, Name);
+    if (!*Functions++)
+      return fail(S, TENSORC_NO_DEVICE, "the driver is too old: it lacks %s",
+                  Name);
+  }
+  return TENSORC_OK;
+}
+
+/// Gives \p Slot at least \p Bytes. Its contents are lost if it grows.
+int programReserve(tensorc_session *S, int64_t Number, int64_t Bytes) {
+  struct Slot *Slot = &S->Device->Slots[Number];
+  if (Bytes > LargestBlock)
+    return fail(S, TENSORC_OUT_OF_MEMORY,
+                "cannot allocate %d bytes on the device", Bytes);
+  if (Slot->Borrowed || (Slot->Handle && (int64_t)Slot->Bytes >= Bytes))
+    return TENSORC_OK;
+  if (Slot->Handle)
+    driverFree(S->Device->Driver, Slot->Handle);
+  *Slot = (struct Slot){NULL, Bytes > 0 ? (size_t)Bytes : MemoryAlignment};
+  return driverAllocate(S, S->Device->Driver, Slot->Bytes, &Slot->Handle);
+}
+
+int programUpload(tensorc_session *S, int64_t Number, const void *From,
+                  int64_t Bytes) {
+  const struct Slot *Slot = &S->Device->Slots[Number];
+  return Slot->Borrowed || Bytes == 0
+             ? TENSORC_OK
+             : driverUpload(S, S->Device->Driver, Slot->Handle, From,
+                            (size_t)Bytes);
+}
+
+int programDownload(tensorc_session *S, int64_t Number, void *To,
+                    int64_t Bytes) {
+  const struct Slot *Slot = &S->Device->Slots[Number];
+  return Slot->Borrowed || Bytes == 0
+             ? TENSORC_OK
+             : driverDownload(S, S->Device->Driver, To, Slot->Handle,
+                              (size_t)Bytes);
+}
+
+int programLaunch(tensorc_session *S, int64_t Kernel, const int64_t *Blocks,
+                  const int64_t *Slots, const int64_t *Sizes) {
+  struct Device *D = S->Device;
+  if (Blocks[0] <= 0)
+    return TENSORC_OK;
+  D->Arguments[0] = D->Failure;
+  for (int64_t I = 0; I < TheDeviceProgram.Kernels[Kernel].BufferCount; ++I) {
+    const struct Slot *Slot = &D->Slots[Slots[I]];
+    D->Arguments[1 + I] = Slot->Borrowed ? Slot->Borrowed : Slot->Handle;
+  }
+  if (driverLaunch(S, D->Driver, Kernel, Blocks, D->Arguments, Sizes))
+    return S->Status;
+  return S->Profile ? driverFinish(S, D->Driver) : TENSORC_OK;
+}
+
+static int clearFailure(tensorc_session *S) {
+  const int32_t Zero = 0;
+  return driverUpload(S, S->Device->Driver, S->Device->Failure, &Zero,
+                      sizeof Zero);
+}
+
+static int placeWeights(tensorc_session *S, const struct Device *Shared) {
+  struct Device *D = S->Device;
+  D->Owners = Shared ? Shared->Owners : allocateCleared(S, sizeof *D->Owners);
+  if (!D->Owners)
+    return S->Status;
+  ++D->Owners->Count;
+  for (int64_t I = 0; I < TheDeviceProgram.ConstantCount; ++I) {
+    const struct DeviceConstant *C = &TheDeviceProgram.Constants[I];
+    if (Shared)
+      D->Slots[I] = Shared->Slots[I];
+    else if (programReserve(S, I, C->Bytes) ||
+             programUpload(S, I, S->Weights + C->Offset, C->Bytes))
+      return S->Status;
+  }
+  return driverAllocate(S, D->Driver, sizeof(int32_t), &D->Failure)
+             ? S->Status
+             : clearFailure(S);
+}
+
+static int enterDriver(tensorc_session *S) {
+  if (!S->Device->IsEntered && driverEnter(S, S->Device->Driver))
+    return S->Status;
+  S->Device->IsEntered = true;
+  return TENSORC_OK;
+}
+
+static void leaveDriver(struct Device *D) {
+  if (D->IsEntered)
+    driverLeave(D->Driver);
+  D->IsEntered = false;
+}
+
+int openDevice(tensorc_session *S, const tensorc_options *Options,
+               const tensorc_device_options *Given) {
+  const struct Device *Shared = Options->share ? Options->share->Device : NULL;
+  if (Given && !Given->context != !Given->queue &&
+      DriverDeviceType == TENSORC_DEVICE_OPENCL)
+    return fail(S, TENSORC_INVALID_ARGUMENT,
+                "give both a context and a queue, or neither");
+  if (Shared && Given && (Given->context || Given->queue))
+    return fail(S, TENSORC_INVALID_ARGUMENT,
+                "give 'share' or a context, not both");
+  struct Device *D = S->Device = allocateCleared(S, sizeof *D);
+  if (!D)
+    return S->Status;
+  int64_t MostBuffers = 0;
+  for (int64_t I = 0; I < TheDeviceProgram.KernelCount; ++I)
+    if (TheDeviceProgram.Kernels[I].BufferCount > MostBuffers)
+      MostBuffers = TheDeviceProgram.Kernels[I].BufferCount;
+  D->TakesTensors =
+      Shared ? Shared->TakesTensors : Given && (Given->context || Given->queue);
+  D->Slots =
+      allocateCleared(S, (size_t)TheDeviceProgram.SlotCount * sizeof *D->Slots);
+  D->Ports = allocateCleared(S, (size_t)portCount() * sizeof *D->Ports);
+  D->Arguments = (void **)allocateCleared(S, (size_t)(1 + MostBuffers) *
+                                                 sizeof *D->Arguments);
+  if (S->Status == TENSORC_OK &&
+      !driverOpen(S, &D->Driver, Options->device_index, Given,
+                  Shared ? Shared->Driver : NULL) &&
+      !enterDriver(S))
+    placeWeights(S, Shared);
+  leaveDriver(D);
+  return S->Status;
+}
+
+void closeDevice(tensorc_session *S) {
+  struct Device *D = S->Device;
+  if (!D)
+    return;
+  if (D->Owners) {
+    bool IsLast = --D->Owners->Count == 0;
+    if (IsLast)
+      systemFree(D->Owners);
+    enterDriver(S);
+    for (int64_t I = IsLast ? 0 : TheDeviceProgram.ConstantCount;
+         I < TheDeviceProgram.SlotCount; ++I)
+      if (D->Slots[I].Handle)
+        driverFree(D->Driver, D->Slots[I].Handle);
+    if (D->Failure)
+      driverFree(D->Driver, D->Failure);
+    leaveDriver(D);
+  }
+  if (D->Driver)
+    driverClose(D->Driver);
+  for (int64_t I = 0; D->Ports && I < portCount(); ++I)
+    systemFree(D->Ports[I].Staging.Data);
+  systemFree(D->Slots);
+  systemFree(D->Ports);
+  systemFree((void *)D->Arguments);
+  systemFree(D);
+}
+
+void forgetDeviceTensors(tensorc_session *S) {
+  for (int64_t I = 0; I < portCount(); ++I) {
+    S->Device->Ports[I].IsGiven = false;
+    if (TheDeviceProgram.PortSlots[I] >= 0)
+      S->Device->Slots[TheDeviceProgram.PortSlots[I]].Borrowed = NULL;
+  }
+}
+
+bool takesTensorsOn(const tensorc_session *S, int32_t DeviceType) {
+  return S->Device->TakesTensors && DeviceType == DriverDeviceType;
+}
+
+bool isOnDevice(const tensorc_session *S, int64_t Port) {
+  return S->Device->Ports[Port].IsGiven;
+}
+
+int bindDeviceTensor(tensorc_session *S, int64_t Port,
+                     const tensorc_tensor *T) {
+  struct DevicePort *P = &S->Device->Ports[Port];
+  S->Buffers[Port] = S->Ports[Port].Destination = P->Handle = NULL;
+  P->IsGiven = true;
+  if (S->Ports[Port].Bytes != 0 && !enterDriver(S) &&
+      driverAdopt(S, S->Device->Driver, T, S->Ports[Port].Bytes, &P->Handle))
+    elaborate(S, " ('%s')", TheModel.Ports[Port].Name);
+  leaveDriver(S->Device);
+  return S->Status;
+}
+
+/// The slot that a caller's tensor can stand in for, or null. An output that is
+/// also an input's buffer goes by way of the host, as does one that the host
+/// uses.
+static struct Slot *slotInPlace(const tensorc_session *S, int64_t Port) {
+  const struct Device *D = S->Device;
+  for (int64_t I = 0; Port >= TheModel.InputCount && I < Port; ++I)
+    if (D->Ports[I].IsGiven && D->Ports[I].Handle == D->Ports[Port].Handle)
+      return NULL;
+  return TheDeviceProgram.PortSlots[Port] < 0
+             ? NULL
+             : &D->Slots[TheDeviceProgram.PortSlots[Port]];
+}
+
+static int stageInput(tensorc_session *S, int64_t Port) {
+  struct DevicePort *P = &S->Device->Ports[Port];
+  size_t Bytes = S->Ports[Port].Bytes;
+  if (P->Staging.Size < Bytes) {
+    systemFree(P->Staging.Data);
+    P->Staging.Data = allocateCleared(S, Bytes);
+    P->Staging.Size = P->Staging.Data ? Bytes : 0;
+  }
+  S->Buffers[Port] = P->Staging.Data;
+  return S->Status ? S->Status
+                   : driverDownload(S, S->Device->Driver, P->Staging.Data,
+                                    P->Handle, Bytes);
+}
+
+int beginDeviceCall(tensorc_session *S) {
+  enterDriver(S);
+  for (int64_t I = 0; I < portCount() && S->Status == TENSORC_OK; ++I) {
+    const struct DevicePort *P = &S->Device->Ports[I];
+    if (!P->IsGiven || !P->Handle)
+      continue;
+    if (slotInPlace(S, I))
+      slotInPlace(S, I)->Borrowed = P->Handle;
+    else if (I < TheModel.InputCount)
+      stageInput(S, I);
+  }
+  return S->Status;
+}
+
+static int finishCall(tensorc_session *S) {
+  struct Device *D = S->Device;
+  int32_t Failure = 0;
+  if (TheDeviceProgram.MessageCount != 0 &&
+      driverDownload(S, D->Driver, &Failure, D->Failure, sizeof Failure))
+    return S->Status;
+  if (Failure > 0 && Failure <= TheDeviceProgram.MessageCount) {
+    S->KernelFailure = TheDeviceProgram.Messages[Failure - 1];
+    return clearFailure(S);
+  }
+  for (int64_t I = TheModel.InputCount;
+       I < portCount() && !S->KernelFailure && !S->Status; ++I)
+    if (D->Ports[I].IsGiven && D->Ports[I].Handle && !slotInPlace(S, I))
+      driverUpload(S, D->Driver, D->Ports[I].Handle, S->Buffers[I],
+                   S->Ports[I].Bytes);
+  return S->Status == TENSORC_DEVICE_ERROR ? S->Status
+                                           : driverFinish(S, D->Driver);
+}
+
+void endDeviceCall(tensorc_session *S) {
+  if (S->Device->IsEntered && S->Status != TENSORC_DEVICE_ERROR)
+    finishCall(S);
+  leaveDriver(S->Device);
+  // Nothing more can be known of the device's state.
+  if (S->Status == TENSORC_DEVICE_ERROR)
+    S->CreateStatus = S->Status;
+}

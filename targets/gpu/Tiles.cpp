@@ -1,0 +1,276 @@
+// Matmul, and convolution as an implicit one.
+//
+// A block computes a tile of the result. It takes the depth in slabs: its
+// threads copy a slab of each factor into shared memory, and each then updates
+// its own few rows and columns in registers, while the next slab is on its way
+// from global memory. A factor is any expression, so a convolution's windows
+// and padding are worked out as the slab is read, and the epilogue runs on the
+// accumulators.
+#include "Schedule/Contraction.h"
+#include "gpu/Schedules.h"
+
+namespace tensorc::gpu {
+using namespace loop;
+using sym::countOf;
+using sym::Expr;
+using sym::Symbol;
+
+namespace {
+
+/// Threads along each side of a block.
+constexpr int64_t Side = 16;
+constexpr int64_t Threads = Side * Side;
+
+/// One factor's part in a block.
+struct Factor {
+  Scalar Value;
+  std::vector<Symbol> Axes; ///< The rows or the columns.
+  int64_t PerThread = 1;
+  Expr First{};      ///< The block's first row or column.
+  unsigned Slab = 0; ///< In shared memory, as [depth][row or column].
+  /// Whether neighbouring threads read along the depth, and how much at once.
+  bool IsReadByDepth = false;
+  unsigned Lanes = 1;
+  std::vector<Scalar> Pending{};
+
+  [[nodiscard]] int64_t width() const { return PerThread * Side; }
+  /// Padding keeps threads that store down a column out of each other's banks.
+  [[nodiscard]] int64_t pitch() const { return width() + VectorLanes; }
+  /// A thread's elements come in runs, each one vector of the slab.
+  [[nodiscard]] int64_t run() const {
+    return std::min<int64_t>(PerThread, VectorLanes);
+  }
+  [[nodiscard]] Expr positionOf(const Expr &Thread, int64_t Own) const {
+    return Thread * run() + ((Own / run() * run() * Side) + (Own % run()));
+  }
+};
+
+class TileSchedule {
+public:
+  TileSchedule(Contraction Matched, const Limits &Device, KernelBuilder &B)
+      : C(std::move(Matched)), B(B), Depth(countOf(C.Sum->Axes)),
+        Rows{C.Broadcast, C.Rows}, Columns{C.Streamed, {C.Column}} {
+    // Every axis that only the streamed factor has is a column too.
+    Columns.Axes.insert(Columns.Axes.begin(), C.Batches.begin(),
+                        C.Batches.end());
+    llvm::erase_if(Columns.Axes,
+                   [&](const Symbol &Axis) { return uses(C.Broadcast, Axis); });
+    C.Batches = axesUsedBy(C.Broadcast, C.Batches);
+    chooseTile(bytesOf(C.Sum->Type) > 4 ? 2 : Device.ThreadTile);
+    SlabDepth = std::max(Rows.PerThread, Columns.PerThread) > 4 ? 8 : 16;
+    chooseReading(Rows);
+    chooseReading(Columns);
+  }
+
+  [[nodiscard]] bool isWorthwhile() const {
+    constexpr int64_t Thinnest = 8;
+    return llvm::all_of(
+        std::array{countOf(Rows.Axes), countOf(Columns.Axes), Depth},
+        [](const Expr &Size) { return sym::estimate(Size) >= Thinnest; });
+  }
+
+  void emit() {
+    Shape Blocks = blocks();
+    B.grid(sym::product(Blocks), Threads,
+           [&](const Expr &Block, const Expr &Own) {
+             Shape At = sym::unflatten(Block, Blocks);
+             Batch.setFlat(C.Batches, At[0]);
+             Rows.First = At[1] * Rows.width();
+             Columns.First = At[2] * Columns.width();
+             Thread = Own;
+             emitBlock();
+           });
+  }
+
+private:
+  [[nodiscard]] Shape blocks() const {
+    return {countOf(C.Batches), sym::ceilDiv(countOf(Rows.Axes), Rows.width()),
+            sym::ceilDiv(countOf(Columns.Axes), Columns.width())};
+  }
+
+  /// The largest tile that leaves enough blocks to fill a device, and does not
+  /// hang far over the matrix's edge.
+  void chooseTile(int64_t Longest) {
+    constexpr int64_t EnoughBlocks = 128;
+    constexpr int64_t Typical = 256;
+    for (Factor *F : {&Rows, &Columns})
+      while (F->PerThread < Longest &&
+             sym::estimate(countOf(F->Axes), Typical) >= F->width() * 3 / 2)
+        F->PerThread *= 2;
+    while (sym::estimate(sym::product(blocks()), Typical) < EnoughBlocks &&
+           std::max(Rows.PerThread, Columns.PerThread) > 4)
+      (Rows.PerThread >= Columns.PerThread ? Rows : Columns).PerThread /= 2;
+  }
+
+  void chooseReading(Factor &F) const {
+    auto Walks = [&](const Symbol &Axis) {
+      return llvm::any_of(collect(F.Value, Op::Load), [&](const Scalar &Load) {
+        return strideAlong(*Load, Axis) == 1;
+      });
+    };
+    F.IsReadByDepth =
+        F.Axes.empty() || Walks(C.Sum->Axes.back()) || !Walks(F.Axes.back());
+    if (F.width() * SlabDepth % (Threads * VectorLanes) == 0 &&
+        suitsVectors(F.Value, (F.IsReadByDepth ? C.Sum->Axes : F.Axes).back()))
+      F.Lanes = VectorLanes;
+  }
+
+  /// Where this thread's \p Turn'th read lies in the slab: its depth, and its
+  /// row or column.
+  [[nodiscard]] std::pair<Expr, Expr> placeOf(const Factor &F,
+                                              int64_t Turn) const {
+    int64_t Fast = (F.IsReadByDepth ? SlabDepth : F.width()) / F.Lanes;
+    Expr Number = Thread + Turn * Threads;
+    Expr Along = sym::mod(Number, Fast) * F.Lanes;
+    Expr Across = sym::floorDiv(Number, Fast);
+    return F.IsReadByDepth ? std::pair(Along, Across)
+                           : std::pair(Across, Along);
+  }
+
+  [[nodiscard]] int64_t turnsOf(const Factor &F) const {
+    return sym::ceilDiv(F.width() * SlabDepth, Threads * F.Lanes).offset();
+  }
+
+  /// Reads this thread's share of a slab into registers, with zeros past the
+  /// edges.
+  void fetch(Factor &F, const Expr &Slab) {
+    for (int64_t Turn = 0; Turn < turnsOf(F); ++Turn) {
+      auto [Deep, Wide] = placeOf(F, Turn);
+      Scalar Inside = both(inRange(Deep, SlabDepth), inRange(Wide, F.width()));
+      Deep += Slab * SlabDepth;
+      Wide += F.First;
+      Point P = Batch;
+      P.setFlat(C.Sum->Axes, Deep);
+      P.setFlat(F.Axes, Wide);
+      if (const Symbol &Axis = (F.IsReadByDepth ? C.Sum->Axes : F.Axes).back();
+          F.Lanes > 1)
+        P.setVector(Axis, P.valueOf(Axis), F.Lanes);
+      Scalar Value = guard(P.evaluate(F.Value),
+                           both(Inside, both(inRange(Deep, Depth),
+                                             inRange(Wide, countOf(F.Axes)))));
+      if (std::ssize(F.Pending) == Turn)
+        F.Pending.push_back(B.keep("next", Value, F.Lanes));
+      else
+        B.assign(F.Pending[Turn], Value);
+    }
+  }
+
+  void deposit(const Factor &F) {
+    for (int64_t Turn = 0; Turn < turnsOf(F); ++Turn) {
+      auto [Deep, Wide] = placeOf(F, Turn);
+      Scalar Steps = F.IsReadByDepth && F.Lanes > 1
+                         ? iota(DType::I64, F.Lanes) * index(F.pitch())
+                         : Scalar();
+      B.assign(load(F.Slab, C.Sum->Type, Deep * F.pitch() + Wide,
+                    both(inRange(Deep, SlabDepth), inRange(Wide, F.width())),
+                    Steps, F.Lanes),
+               F.Pending[Turn]);
+    }
+  }
+
+  /// A thread's sums lie in vectors along the columns.
+  void multiply(ArrayRef<Scalar> Sums, const Expr &Row, const Expr &Column) {
+    DType Type = C.Sum->Type;
+    auto Lanes = static_cast<unsigned>(Columns.run());
+    B.loop("k", SlabDepth, LoopKind::Unrolled, [&](const Expr &K) {
+      std::vector<Scalar> Across;
+      for (int64_t J = 0; J < Columns.PerThread; J += Lanes)
+        Across.push_back(
+            B.keep("b",
+                   load(Columns.Slab, Type,
+                        K * Columns.pitch() + Columns.positionOf(Column, J), {},
+                        {}, Lanes),
+                   Lanes));
+      const Scalar *Sum = Sums.begin();
+      for (int64_t I = 0; I < Rows.PerThread; ++I) {
+        Scalar Down = B.keep(
+            "a",
+            load(Rows.Slab, Type, K * Rows.pitch() + Rows.positionOf(Row, I)),
+            1);
+        for (const Scalar &Vector : Across) {
+          B.assign(*Sum, isFloat(Type) ? apply(Op::Fma, {Down, Vector, *Sum})
+                                       : *Sum + Down * Vector);
+          ++Sum;
+        }
+      }
+    });
+  }
+
+  void store(const Scalar &Sum, const Expr &Row, const Expr &Column) {
+    const Symbol &Last = Columns.Axes.back();
+    auto Lanes = static_cast<unsigned>(Columns.run());
+    bool IsWhole =
+        Columns.Axes.size() == 1 || sym::mod(Last.extent(), Lanes) == 0;
+    for (unsigned Lane = 0; Lane < (IsWhole ? 1 : Lanes); ++Lane) {
+      Point P = Batch;
+      P.setFlat(Rows.Axes, Row);
+      P.setFlat(Columns.Axes, Column + Lane);
+      P.Known[C.Sum.get()] = Sum;
+      if (!IsWhole)
+        P.Known[C.Sum.get()] =
+            horizontal(Op::Add, select(equal(iota(DType::I32, Lanes), Lane),
+                                       Sum, constant(Sum->Type, 0)));
+      else if (Lanes > 1)
+        P.setVector(Last, P.valueOf(Last), Lanes,
+                    sym::mod(Last.extent(), Lanes) == 0
+                        ? std::nullopt
+                        : std::optional(Last.extent() - Column));
+      B.when(both(inRange(Row, countOf(Rows.Axes)),
+                  inRange(Column + Lane, countOf(Columns.Axes))),
+             [&] { B.store(C.N, P); });
+    }
+  }
+
+  void emitBlock() {
+    Expr Row = sym::floorDiv(Thread, Side);
+    Expr Column = sym::mod(Thread, Side);
+    std::vector<Scalar> Sums;
+    for (int64_t I = 0; I < Rows.PerThread * Columns.PerThread / Columns.run();
+         ++I)
+      Sums.push_back(B.keep("acc", constant(C.Sum->Type, 0), Columns.run()));
+    for (Factor *F : {&Rows, &Columns}) {
+      F->Slab = B.shared(F == &Rows ? "rows" : "columns", C.Sum->Type,
+                         SlabDepth * F->pitch());
+      fetch(*F, 0);
+    }
+    B.loop("slab", sym::ceilDiv(Depth, SlabDepth), LoopKind::Serial,
+           [&](const Expr &Slab) {
+             deposit(Rows);
+             deposit(Columns);
+             B.barrier();
+             fetch(Rows, Slab + 1);
+             fetch(Columns, Slab + 1);
+             multiply(Sums, Row, Column);
+             B.barrier();
+           });
+    const Scalar *Sum = Sums.data();
+    for (int64_t I = 0; I < Rows.PerThread; ++I)
+      for (int64_t J = 0; J < Columns.PerThread; J += Columns.run())
+        store(*Sum++, Rows.First + Rows.positionOf(Row, I),
+              Columns.First + Columns.positionOf(Column, J));
+  }
+
+  Contraction C;
+  KernelBuilder &B;
+  Expr Depth;
+  Factor Rows;
+  Factor Columns;
+  int64_t SlabDepth = 0;
+  Point Batch;
+  Expr Thread;
+};
+
+} // namespace
+
+bool scheduleTiles(const Nest &N, const Limits &Device, KernelBuilder &B) {
+  std::optional<Contraction> C = Contraction::match(N);
+  if (!C || countOf(N.Axes) == 0)
+    return false;
+  TileSchedule Schedule(std::move(*C), Device, B);
+  if (!Schedule.isWorthwhile())
+    return false;
+  Schedule.emit();
+  return true;
+}
+
+} // namespace tensorc::gpu

@@ -3,5 +3,5 @@ add_executable(tensorc
   Depfile.cpp Devices.cpp Input.cpp Inspect.cpp Launch.cpp Main.cpp Manual.cpp Opt.cpp
   Plan.cpp Programs.cpp Report.cpp ResponseFiles.cpp Run.cpp Runner.cpp Targets.cpp)
 target_link_libraries(tensorc PRIVATE
-  tensorcOpenCl tensorcLink tensorcMxnet tensorcTensorIO tensorcTransforms
+  tensorcCuda tensorcOpenCl tensorcRocm tensorcLink tensorcMxnet tensorcTensorIO tensorcTransforms
   CLI11::CLI11)

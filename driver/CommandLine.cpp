@@ -2,6 +2,7 @@
 #include "Options.h"
 
 #include "Cli11.h"
+#include "Devices.h"
 #include "ResponseFiles.h"
 
 #include "Target/Descriptions.h"
@@ -39,6 +40,10 @@ public:
   }
 
   Expected<Options> parse(std::vector<std::string> Words) {
+    if (llvm::is_contained(Words, "--print-search-dirs"))
+      for (CLI::App *Sub : App.get_subcommands({}))
+        for (CLI::Option *Option : Sub->get_options())
+          Option->required(false);
     std::ranges::reverse(Words);
     try {
       App.parse(Words);
@@ -58,6 +63,10 @@ public:
     C.HasCodeFlags = !C.Machine.empty() || !OptLevel.empty() || !Math.empty();
     TC_TRY(O.Defaults, applyDefaults(App, Configs));
     TC_CHECK(explainDefaults(interpret(), O.Defaults));
+    if (PrintsSearch) {
+      printSearchFolders(C.Device, llvm::outs());
+      return Options();
+    }
     return std::move(O);
   }
 
@@ -121,8 +130,29 @@ private:
                  "Show where the time goes");
   }
 
+  void addDeviceFlags(CLI::App &Sub) {
+    gpu::DeviceFlags &D = C.Device;
+    Sub.add_option("--rocm-path", D.Rocm.Root, "Where ROCm is installed")
+        ->type_name("FILE");
+    Sub.add_option("--rocm-device-lib-path", D.Rocm.BitcodeFolder,
+                   "The folder that holds ROCm's ocml.bc")
+        ->type_name("FILE");
+    Sub.add_option("--search-root", D.SearchRoot,
+                   "Look for ROCm's standard folders under this one")
+        ->type_name("FILE");
+    Sub.add_flag("--print-search-dirs", PrintsSearch,
+                 "Show where device bitcode is looked for, and stop");
+    Sub.add_option("--code-object-version", D.CodeObjectVersion,
+                   "Of AMD's code (default: 5)")
+        ->check(CLI::IsMember({4, 5, 6}));
+    Sub.add_option("--wavefront-size", D.WavefrontSize,
+                   "Of AMD's code (default: 32 where the chip has it)")
+        ->check(CLI::IsMember({32, 64}));
+  }
+
   void addBuildFlags(CLI::App &Sub) {
     addPipelineFlags(Sub);
+    addDeviceFlags(Sub);
     Sub.add_option("--module-name", C.ModuleName,
                    "The prefix of every exported symbol");
     Sub.add_option("--weights", C.Weights,
@@ -139,10 +169,10 @@ private:
                    "The file to write, or - for standard output")
         ->type_name("FILE")
         ->required();
-    Sub.add_option(
-        "--emit", Emit,
-        "graph, opt-graph, loops, opt-loops, device-source, device-asm, device-binary, llvm, bc, asm, obj, static, "
-        "shared or exe (default: from the output's extension)");
+    Sub.add_option("--emit", Emit,
+                   "graph, opt-graph, loops, opt-loops, device-source, "
+                   "device-asm, device-binary, llvm, bc, asm, obj, static, "
+                   "shared or exe (default: from the output's extension)");
     CLI::Option *Header =
         Sub.add_option("--header", C.Header,
                        "The C header (default: NAME.h beside the output)")
@@ -266,7 +296,16 @@ private:
 
   Error interpret() {
     if (!C.Machine.Triple.empty()) {
-      TC_TRY(C.Machine, readTarget(C.Machine));
+      TC_TRY(Preset Described, readTarget(C.Machine));
+      C.Machine = Described.Machine;
+      C.Device.RocmRootOfTarget = Described.RocmPath;
+    }
+    for (const FlagDefault &Default : O.Defaults) {
+      if (Default.Name == "rocm-path")
+        std::swap(C.Device.Rocm.Root, C.Device.RocmOfConfig.Root);
+      if (Default.Name == "rocm-device-lib-path")
+        std::swap(C.Device.Rocm.BitcodeFolder,
+                  C.Device.RocmOfConfig.BitcodeFolder);
     }
     TC_CHECK(nameDepfile());
     for (const std::string &Text : Shapes)
@@ -282,10 +321,10 @@ private:
     C.TempsName = C.Output;
     C.Emit = stageNamed(Emit);
     if (!Emit.empty() && !C.Emit)
-      return usageError(
-          "cannot emit '" + Emit + "'",
-          "the stages are graph, opt-graph, loops, opt-loops, device-source, device-asm, device-binary, llvm, "
-          "bc, asm, obj, static, shared and exe");
+      return usageError("cannot emit '" + Emit + "'",
+                        "the stages are graph, opt-graph, loops, opt-loops, "
+                        "device-source, device-asm, device-binary, llvm, "
+                        "bc, asm, obj, static, shared and exe");
     return Error::success();
   }
 
@@ -295,6 +334,7 @@ private:
   CompileOptions &C = O.Compile;
   std::vector<std::string> Configs;
   bool WantsDepfile = false;
+  bool PrintsSearch = false;
   std::vector<std::string> Shapes;
   std::vector<std::string> Dimensions;
   std::string Emit;

@@ -2,12 +2,15 @@
 
 #include "cpu/BackEnd.h"
 #include "cpu/Schedules.h"
+#include "cuda/BackEnd.h"
 #include "opencl/BackEnd.h"
+#include "rocm/BackEnd.h"
 
 namespace tensorc::driver {
 
 ArrayRef<const gpu::BackEnd *> allDevices() {
-  static const gpu::BackEnd *const Table[] = {&opencl::backEnd()};
+  static const gpu::BackEnd *const Table[] = {
+      &opencl::backEnd(), &rocm::backEnd(), &cuda::backEnd()};
   return Table;
 }
 
@@ -38,15 +41,22 @@ ArrayRef<Pass<loop::Module>> loopPipeline(const TargetName &Machine) {
 
 Expected<codegen::HostRuntime> runtimeFor(const loop::Module &M,
                                           const Target &Machine,
-                                          const gpu::DeviceFlags &Flags) {
+                                          gpu::DeviceFlags Flags) {
   codegen::HostRuntime Runtime = cpu::hostRuntime(Machine);
   TC_TRY(const gpu::BackEnd *Device, findDevice(Machine));
   if (!Device)
     return Runtime;
   llvm::append_values(Runtime.Bitcode, gpu::deviceRuntime(*Machine.On),
                       Device->Runtime(*Machine.On));
+  Flags.WantsBundle = true;
   TC_TRY(Runtime.DeviceCode, Device->Generate(M, Stage::DeviceBinary, Flags));
   return Runtime;
+}
+
+void printSearchFolders(const gpu::DeviceFlags &Flags, raw_ostream &OS) {
+  for (const gpu::BackEnd *Device : allDevices())
+    if (Device->PrintSearch)
+      Device->PrintSearch(Flags, OS);
 }
 
 void describePlacement(const loop::Module &M, raw_ostream &OS) {

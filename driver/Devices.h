@@ -15,7 +15,9 @@ ArrayRef<Pass<loop::Module>> loopPipeline(const TargetName &Machine);
 /// The runtime for \p M, with its device code if it has any.
 Expected<codegen::HostRuntime> runtimeFor(const loop::Module &M,
                                           const Target &Machine,
-                                          const gpu::DeviceFlags &Flags);
+                                          gpu::DeviceFlags Flags);
+
+void printSearchFolders(const gpu::DeviceFlags &Flags, raw_ostream &OS);
 
 /// Says which kernels stay on the host, and what is copied for them.
 void describePlacement(const loop::Module &M, raw_ostream &OS);

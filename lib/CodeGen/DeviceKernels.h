@@ -8,6 +8,9 @@
 
 namespace tensorc::codegen {
 
+/// Of every buffer on a device, in bytes.
+constexpr int64_t DeviceAlignment = 16;
+
 struct DeviceKernel {
   const loop::Function &Source;
   std::string Name; ///< An identifier.

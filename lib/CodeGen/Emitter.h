@@ -37,6 +37,7 @@ class ExpressionEmitter {
 public:
   ExpressionEmitter(ModuleEmitter &M, llvm::Function *Into,
                     const loop::Function &F);
+  virtual ~ExpressionEmitter() = default;
 
 protected:
   llvm::Type *typeOf(DType Type, unsigned Lanes = 1);
@@ -66,6 +67,8 @@ protected:
   void bind(const sym::Symbol &S, llvm::Value *Value);
   llvm::Value *pointerTo(unsigned Slot);
   void clearVariables();
+  /// Fails the call, and goes on.
+  virtual void emitFailure(StringRef Message);
 
   ModuleEmitter &M;
   const loop::Function &F;
@@ -75,6 +78,10 @@ protected:
   std::vector<llvm::Value *> Buffers;
 
 private:
+  /// An index of this many bits is held in an i32 where that is cheaper. The
+  /// sum of two still fits.
+  static constexpr unsigned NarrowBits = 31;
+
   struct Binding {
     llvm::Value *Value;
     unsigned Order;
@@ -87,6 +94,8 @@ private:
   llvm::Value *emitNode(const ScalarNode &N);
   llvm::Value *emitConstant(const ScalarNode &N);
   llvm::Value *emitLoad(const ScalarNode &N);
+  llvm::Value *deviceAddress(const ScalarNode &Load, llvm::Type *Element);
+  llvm::Align alignmentOf(const ScalarNode &Load) const;
   void emitStore(const ScalarNode &N, llvm::Value *Value);
   llvm::Value *emitChecked(const ScalarNode &N);
   llvm::Value *emitHorizontal(const ScalarNode &N);
@@ -112,7 +121,6 @@ private:
 class StatementEmitter : public ExpressionEmitter {
 public:
   using ExpressionEmitter::ExpressionEmitter;
-  virtual ~StatementEmitter() = default;
 
 protected:
   void emitBlock(const loop::Block &Body);

@@ -1,6 +1,7 @@
 // Scalar and vector expressions as LLVM instructions. A bool is an i1 in
 // registers and a byte in memory. Storage types are integers, as they are only
 // moved.
+#include "CodeGen/DeviceKernels.h"
 #include "CodeGen/Emitter.h"
 #include "CodeGen/Math.h"
 #include "Scalar/Arithmetic.h"
@@ -46,7 +47,7 @@ Value *ExpressionEmitter::operand(const Scalar &S, unsigned Lanes) {
 
 Scalar ExpressionEmitter::begin(const Scalar &Root) {
   Values.clear();
-  return expandMath(Root, M.Machine.has("f16c") ||
+  return expandMath(Root, F.isOnDevice() || M.Machine.has("f16c") ||
                               M.Machine.On->Arch == Architecture::Arm64);
 }
 
@@ -62,19 +63,44 @@ void ExpressionEmitter::assign(const Scalar &Target, const Scalar &Source) {
     emitStore(*begin(Target), Stored);
 }
 
+/// The constant part is added last, where an instruction can hold it.
+Value *ExpressionEmitter::deviceAddress(const ScalarNode &Load, Type *Element) {
+  Value *Index = emit(Load.Indices[0], typeFor(Load.Indices[0]));
+  Value *Offset = B.getInt32(0);
+  if (auto *Sum = dyn_cast<BinaryOperator>(Index);
+      Sum && Sum->getOpcode() == Instruction::Add) {
+    auto *Part = dyn_cast<ConstantInt>(Sum->getOperand(1));
+    if (Part && isInt<NarrowBits>(Part->getSExtValue())) {
+      Index = Sum->getOperand(0);
+      Offset = Part;
+    }
+  }
+  return B.CreateGEP(Element, B.CreateGEP(Element, pointerTo(Load.Slot), Index),
+                     Offset);
+}
+
+Align ExpressionEmitter::alignmentOf(const ScalarNode &Load) const {
+  bool IsWhole = F.isOnDevice() && !Load.lookup(0) &&
+                 sym::mod(Load.Indices[0], Load.Lanes) == 0;
+  return Align(std::min(bytesOf(Load.Type) * (IsWhole ? Load.Lanes : 1),
+                        DeviceAlignment));
+}
+
 Value *ExpressionEmitter::addressOf(const ScalarNode &Load) {
   Type *Element = typeOf(inMemory(Load.Type));
-  Value *Address = B.CreateGEP(Element, pointerTo(Load.Slot),
-                               emit(Load.Indices[0], M.Machine.On->is64Bit()
-                                                         ? B.getInt64Ty()
-                                                         : B.getInt32Ty()));
+  Value *Address =
+      F.isOnDevice() ? deviceAddress(Load, Element)
+                     : B.CreateGEP(Element, pointerTo(Load.Slot),
+                                   emit(Load.Indices[0], M.Machine.On->is64Bit()
+                                                             ? B.getInt64Ty()
+                                                             : B.getInt32Ty()));
   return Load.lookup(0) ? B.CreateGEP(Element, Address, operand(Load.lookup(0)))
                         : Address;
 }
 
 Value *ExpressionEmitter::emitLoad(const ScalarNode &N) {
   Type *Stored = typeOf(inMemory(N.Type), N.Lanes);
-  Align Alignment(bytesOf(N.Type));
+  Align Alignment = alignmentOf(N);
   Value *Zero = llvm::Constant::getNullValue(Stored);
   Value *Address = addressOf(N);
   bool IsGather = Address->getType()->isVectorTy();
@@ -96,6 +122,13 @@ Value *ExpressionEmitter::emitLoad(const ScalarNode &N) {
           Loaded, B.CreateAlignedLoad(Stored->getScalarType(), One, Alignment),
           Lane);
     }
+  } else if (N.mask() && F.isOnDevice()) {
+    Value *Held = stackSlot(Stored);
+    B.CreateStore(Zero, Held);
+    emitIf(operand(N.mask()), [&] {
+      B.CreateStore(B.CreateAlignedLoad(Stored, Address, Alignment), Held);
+    });
+    Loaded = B.CreateLoad(Stored, Held);
   } else {
     if (N.mask())
       Address = B.CreateSelect(operand(N.mask()), Address, M.zeros());
@@ -106,7 +139,7 @@ Value *ExpressionEmitter::emitLoad(const ScalarNode &N) {
 
 void ExpressionEmitter::emitStore(const ScalarNode &N, Value *Stored) {
   Stored = B.CreateZExtOrBitCast(Stored, typeOf(inMemory(N.Type), N.Lanes));
-  Align Alignment(bytesOf(N.Type));
+  Align Alignment = alignmentOf(N);
   Value *Address = addressOf(N);
   Value *Mask = N.mask() ? operand(N.mask(), N.Lanes) : nullptr;
   auto Plain = [&] { B.CreateAlignedStore(Stored, Address, Alignment); };
@@ -114,10 +147,14 @@ void ExpressionEmitter::emitStore(const ScalarNode &N, Value *Stored) {
     B.CreateMaskedScatter(Stored, Address, Alignment, Mask);
   else if (!Mask)
     Plain();
-  else if (N.Lanes > 1)
+  else if (N.mask()->Lanes > 1)
     B.CreateMaskedStore(Stored, Address, Alignment, Mask);
   else
-    emitIf(Mask, Plain);
+    emitIf(operand(N.mask()), Plain);
+}
+
+void ExpressionEmitter::emitFailure(StringRef Message) {
+  callRuntime("programFail", {Session, M.string(Message)});
 }
 
 Value *ExpressionEmitter::emitChecked(const ScalarNode &N) {
@@ -126,7 +163,7 @@ Value *ExpressionEmitter::emitChecked(const ScalarNode &N) {
   Value *Fails =
       N.mask() ? B.CreateAnd(Outside, operand(N.mask(), N.Lanes)) : Outside;
   emitIf(N.Lanes > 1 ? B.CreateOrReduce(Fails) : Fails,
-         [&] { callRuntime("programFail", {Session, M.string(N.Message)}); });
+         [&] { emitFailure(N.Message); });
   return B.CreateSelect(Outside, llvm::Constant::getNullValue(Index->getType()),
                         Index);
 }

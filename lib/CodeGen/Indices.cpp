@@ -107,9 +107,10 @@ Value *ExpressionEmitter::pointerTo(unsigned Slot) {
 
 IntegerType *ExpressionEmitter::typeFor(ArrayRef<sym::Expr> Values) {
   bool IsNarrow =
-      !M.Machine.On->is64Bit() && llvm::all_of(Values, [](const sym::Expr &E) {
+      (F.isOnDevice() || !M.Machine.On->is64Bit()) &&
+      llvm::all_of(Values, [](const sym::Expr &E) {
         sym::Interval Range = sym::rangeOf(E);
-        return Range.Low > INT32_MIN && Range.High < INT32_MAX;
+        return isInt<NarrowBits>(Range.Low) && isInt<NarrowBits>(Range.High);
       });
   return IsNarrow ? B.getInt32Ty() : B.getInt64Ty();
 }

@@ -1,4 +1,5 @@
-// LLVM's optimiser and back end.
+#include "CodeGen/MachineCode.h"
+
 #include "CodeGen/Emitter.h"
 
 #include "llvm/Bitcode/BitcodeWriter.h"
@@ -41,6 +42,23 @@ static Expected<std::unique_ptr<TargetMachine>> machineFor(const Module &IR) {
                                 std::nullopt, CodeGenOptLevel::Default));
 }
 
+Error runLlvmPasses(Module &IR, TargetMachine &Machine, StringRef Pipeline) {
+  LoopAnalysisManager Loops;
+  FunctionAnalysisManager Functions;
+  CGSCCAnalysisManager CallGraph;
+  ModuleAnalysisManager Modules;
+  PassBuilder Builder(&Machine);
+  Builder.registerModuleAnalyses(Modules);
+  Builder.registerCGSCCAnalyses(CallGraph);
+  Builder.registerFunctionAnalyses(Functions);
+  Builder.registerLoopAnalyses(Loops);
+  Builder.crossRegisterProxies(Loops, Functions, CallGraph, Modules);
+  ModulePassManager Passes;
+  TC_CHECK(Builder.parsePassPipeline(Passes, Pipeline));
+  Passes.run(IR, Modules);
+  return Error::success();
+}
+
 // Schedules have already tiled, unrolled and vectorised. What is left is to put
 // variables in registers, share repeated loads and move invariants out of
 // loops.
@@ -49,24 +67,11 @@ Error HostModule::optimize() {
       "globaldce,function(instsimplify,simplifycfg,sroa,early-cse<memssa>,"
       "instsimplify,simplifycfg,loop-mssa(licm),early-cse,adce),globaldce";
   TC_TRY(auto Machine, machineFor(*Module));
-  LoopAnalysisManager Loops;
-  FunctionAnalysisManager Functions;
-  CGSCCAnalysisManager CallGraph;
-  ModuleAnalysisManager Modules;
-  PassBuilder Builder(Machine.get());
-  Builder.registerModuleAnalyses(Modules);
-  Builder.registerCGSCCAnalyses(CallGraph);
-  Builder.registerFunctionAnalyses(Functions);
-  Builder.registerLoopAnalyses(Loops);
-  Builder.crossRegisterProxies(Loops, Functions, CallGraph, Modules);
-  ModulePassManager Passes;
-  TC_CHECK(Builder.parsePassPipeline(Passes, Pipeline));
-  Passes.run(*Module, Modules);
-  return Error::success();
+  return runLlvmPasses(*Module, *Machine, Pipeline);
 }
 
-static Expected<std::string> generateCode(Module &IR, CodeGenFileType Kind) {
-  TC_TRY(auto Machine, machineFor(IR));
+Expected<std::string> generateCode(Module &IR, TargetMachine &Machine,
+                                   CodeGenFileType Kind) {
   std::string Problems;
   IR.getContext().setDiagnosticHandlerCallBack(
       [](const DiagnosticInfo *Problem, void *Into) {
@@ -80,14 +85,19 @@ static Expected<std::string> generateCode(Module &IR, CodeGenFileType Kind) {
   {
     raw_svector_ostream Buffer(Code);
     legacy::PassManager Passes;
-    Machine->addPassesToEmitFile(Passes, Buffer, nullptr, Kind,
-                                 /*DisableVerify=*/true);
+    Machine.addPassesToEmitFile(Passes, Buffer, nullptr, Kind,
+                                /*DisableVerify=*/true);
     Passes.run(IR);
   }
   IR.getContext().setDiagnosticHandlerCallBack(nullptr);
   if (!Problems.empty())
     return error("LLVM: " + Problems);
   return Code.str().str();
+}
+
+static Expected<std::string> generateCode(Module &IR, CodeGenFileType Kind) {
+  TC_TRY(auto Machine, machineFor(IR));
+  return generateCode(IR, *Machine, Kind);
 }
 
 /// Deals out the functions, largest first, so that the parts take about as

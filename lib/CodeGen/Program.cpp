@@ -108,9 +108,16 @@ public:
     walk(F.Body, [&](const Stmt &S) {
       if (S.Kind == StmtKind::Call)
         CallNumbers.try_emplace(&S, CallNumbers.size());
+      HostWrites |= S.Kind == StmtKind::Call
+                        ? !M.Source.Kernels[S.Callee].isOnDevice()
+                        : S.Kind != StmtKind::Copy && S.Kind != StmtKind::Check;
     });
     for (auto [Number, K] : llvm::enumerate(deviceKernels(M.Source)))
       LaunchNumbers[&K.Source] = static_cast<int64_t>(Number);
+    LastCopies =
+        llvm::find_if(llvm::reverse(F.Body),
+                      [](const Stmt &S) { return S.Kind != StmtKind::Copy; }) -
+        F.Body.rbegin();
     reserveKnownSizes();
     emitBlock(F.Body);
     B.CreateRetVoid();
@@ -181,12 +188,25 @@ private:
     callRuntime("programMark", {Session, B.getInt64(CallNumbers[&Call])});
   }
 
-  void emitCopy(unsigned From, unsigned To) {
+  /// A copy is only queued, unless the host may touch its memory before the
+  /// call's end, when it waits anyway.
+  bool mustAwait(const Stmt &Copy) {
+    if (!F.Buffers[Copy.Buffers[0]].isOnDevice())
+      return HostWrites;
+    return llvm::none_of(ArrayRef(F.Body).take_back(LastCopies),
+                         [&](const Stmt &S) { return &S == &Copy; });
+  }
+
+  void emitCopy(const Stmt &Copy) {
+    unsigned From = Copy.Buffers[0];
+    unsigned To = Copy.Buffers[1];
     bool Uploads = F.Buffers[To].isOnDevice();
     callDevice(Uploads ? "programUpload" : "programDownload",
                {B.getInt64(DeviceSlots[Uploads ? To : From]),
                 pointerTo(Uploads ? From : To),
                 emit(F.Buffers[From].Type.bytes())});
+    if (mustAwait(Copy))
+      callDevice("programAwait", {});
   }
 
   void emitCall(const Stmt &Call) {
@@ -226,7 +246,7 @@ private:
     if (S.Kind == StmtKind::Call && M.Source.Kernels[S.Callee].isOnDevice()) {
       emitLaunch(S);
     } else if (S.Kind == StmtKind::Copy) {
-      emitCopy(S.Buffers[0], S.Buffers[1]);
+      emitCopy(S);
     } else if (S.Kind == StmtKind::Allocate &&
                F.Buffers[S.Buffers[0]].isOnDevice()) {
       reserve(DeviceSlots[S.Buffers[0]], F.Buffers[S.Buffers[0]].Type.bytes());
@@ -247,6 +267,8 @@ private:
   std::vector<unsigned> Ports;
   std::vector<Function *> Kernels;
   std::vector<int64_t> DeviceSlots;
+  bool HostWrites = false;
+  size_t LastCopies = 0; ///< How many the program ends with.
   DenseMap<const loop::Function *, int64_t> LaunchNumbers;
   DenseMap<const Stmt *, int64_t> CallNumbers;
   DenseMap<const sym::Atom *, Value *> DataSizes;

@@ -16,9 +16,9 @@ std::vector<OperatorUse> listOperators(const onnx::Model &M) {
       std::string Name =
           (N.Domain + (N.Domain.empty() ? "" : ".") + N.Operator).str();
       const onnx::Function *Callee = M.functionOf(N);
-      ++Uses.try_emplace(Name, Name, N.label().str(), 0,
-                         Callee || onnx::isBuiltIn(N),
-                         M.Opsets.lookup(N.Domain))
+      ++Uses.try_emplace(
+                Name, Name, N.label().str(), 0, Callee || onnx::isBuiltIn(N),
+                M.Opsets.lookup(M.Opsets.contains(N.Domain) ? N.Domain : ""))
             .first->second.Count;
       if (Callee && Called.insert(Callee).second)
         Pending.push_back(&Callee->Body);

@@ -140,6 +140,18 @@ Error link(const Job &J, ScratchFolder &Scratch) {
               : Error::success();
 }
 
+Expected<std::string> linkCodeObject(StringRef Object) {
+  ScratchFolder Scratch;
+  TC_TRY(std::string Input, Scratch.path("device.o"));
+  TC_TRY(std::string Output, Scratch.path("device.so"));
+  TC_CHECK(writeFile(Input, Object));
+  // Any platform with ELF files picks the same linker.
+  TC_CHECK(runLld(*findPlatform("x86_64-linux-gnu"),
+                  {"--shared", "--no-undefined", Input, "--output=" + Output}));
+  TC_TRY(Bytes Linked, readFile(Output));
+  return Linked.Data.str();
+}
+
 Error archive(const Job &J, StringRef Stem, ScratchFolder &Scratch) {
   using llvm::object::Archive;
   const Platform &On = *J.Machine.On;

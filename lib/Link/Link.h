@@ -23,6 +23,8 @@ struct Job {
 constexpr int64_t MostWeightsInObject = int64_t{3} << 29;
 
 Error link(const Job &J, ScratchFolder &Scratch);
+/// Makes an object for a GPU into one that its driver can load.
+Expected<std::string> linkCodeObject(StringRef Object);
 /// Writes an archive of the objects, whose members' names start with \p Stem.
 Error archive(const Job &J, StringRef Stem, ScratchFolder &Scratch);
 /// Writes what Windows programs link with to call the library \p Dll.

@@ -134,8 +134,9 @@ const char *entryError(const tensorc_session *S) {
   if (!S)
     return "there is no session: there may have been no memory for one, or no "
            "arena where there is no heap";
-  return S->Model == &TheModel ? S->Error
-                               : "the session belongs to another model";
+  if (S->Model != &TheModel)
+    return "the session belongs to another model";
+  return S->LongError ? S->LongError : S->Error;
 }
 
 const char *entryDescribe(void) { return TheModel.Description; }

@@ -73,6 +73,7 @@ struct tensorc_session {
   uint64_t *Profile;
   uint64_t LastMark;
 
+  char *LongError; ///< Stands in for Error, if that could not hold a log.
   size_t ErrorLength;
   char Error[512];
 };

@@ -41,7 +41,8 @@ static Expected<Preset> parseDescription(const TomlValue &Root, StringRef Path,
                                          unsigned Depth) {
   TC_CHECK(Root.checkFormat(TargetFormatVersion));
   TC_CHECK(Root.allowOnly({"format", "inherits", "summary", "triple", "cpu",
-                           "features", "abi", "device", "vectors", "caches"}));
+                           "features", "abi", "device", "rocm_path", "vectors",
+                           "caches"}));
   Preset P;
   if (const TomlValue *Parent = Root.find("inherits")) {
     TC_TRY(std::string Name, Parent->string());
@@ -53,6 +54,10 @@ static Expected<Preset> parseDescription(const TomlValue &Root, StringRef Path,
   TC_TRY(P.Summary, Root.string("summary"));
   TC_TRY(std::string Device, Root.string("device"));
   P.Machine.refine({.Device = Device});
+  TC_TRY(std::string Rocm, Root.string("rocm_path"));
+  if (!Rocm.empty())
+    P.RocmPath =
+        llvm::sys::path::is_absolute(Rocm) ? Rocm : siblingPath(Path, Rocm);
   // Each is checked as it is added, so that an error has its place.
   for (auto [Key, Field] : {std::pair("triple", &TargetName::Triple),
                             std::pair("cpu", &TargetName::Cpu),
@@ -172,7 +177,7 @@ static StringRef deviceNamed(StringRef Word) {
   return llvm::is_contained({"cuda", "opencl", "rocm"}, Word) ? Word : "";
 }
 
-static Expected<TargetName> readHost(StringRef Written) {
+static Expected<Preset> readHost(StringRef Written) {
   if (namesFile(Written) || !presetText(Written).empty()) {
     TC_TRY(Preset Described, readDescription(Written, "", 0));
     if (Described.Machine.Triple.empty())
@@ -181,7 +186,7 @@ static Expected<TargetName> readHost(StringRef Written) {
           Described.Machine.Cpu.empty() ? "native" : Described.Machine.Cpu,
           Described.Machine.Features, Described.Machine.Traits,
           Described.Machine.Device};
-    return Described.Machine;
+    return Described;
   }
   SmallVector<StringRef> Words;
   llvm::SplitString(Written, Words);
@@ -191,7 +196,7 @@ static Expected<TargetName> readHost(StringRef Written) {
     TC_CHECK(applyTvmOptions(Machine, ArrayRef(Words).drop_front()));
   }
   if (findPlatform(Machine.Triple))
-    return Machine;
+    return Preset{.Machine = Machine};
   std::vector<StringRef> Known = presetNames();
   for (const Platform &P : allPlatforms())
     Known.push_back(P.Triple);
@@ -200,14 +205,14 @@ static Expected<TargetName> readHost(StringRef Written) {
                Near.empty() ? "'tensorc targets' lists the targets" : Near);
 }
 
-Expected<TargetName> readTarget(const TargetName &Flags) {
+Expected<Preset> readTarget(const TargetName &Flags) {
   SmallVector<StringRef> Words;
   llvm::SplitString(Flags.Triple, Words);
   StringRef Device = Words.empty() ? "" : deviceNamed(Words[0]);
   if (Device.empty()) {
-    TC_TRY(TargetName Machine, readHost(Flags.Triple));
-    Machine.refine({"", Flags.Cpu, Flags.Features, "", Flags.Device});
-    return Machine;
+    TC_TRY(Preset Host, readHost(Flags.Triple));
+    Host.Machine.refine({"", Flags.Cpu, Flags.Features, "", Flags.Device});
+    return Host;
   }
   // The host is then this machine's triple, and --cpu names the device's chip.
   TargetName Chip;
@@ -216,8 +221,9 @@ Expected<TargetName> readTarget(const TargetName &Flags) {
   if (!Flags.Device.empty())
     return usageError("--target and --device both name a device",
                       "give the host as --target");
-  return TargetName{hostTriple(), "", Flags.Features, "",
-                    Device.str() + (Chip.Cpu.empty() ? "" : ":" + Chip.Cpu)};
+  return Preset{
+      .Machine = {hostTriple(), "", Flags.Features, "",
+                  Device.str() + (Chip.Cpu.empty() ? "" : ":" + Chip.Cpu)}};
 }
 
 } // namespace tensorc

@@ -8,14 +8,16 @@ namespace tensorc {
 /// The version of a target's TOML. Every later tensorc reads every earlier one.
 constexpr int64_t TargetFormatVersion = 1;
 
-/// The target that the flags name, whose Triple is what `--target` says.
-Expected<TargetName> readTarget(const TargetName &Flags);
-
 struct Preset {
   std::string Name;
   std::string Summary;
   TargetName Machine;
+  std::string RocmPath{}; ///< On the machine that compiles.
 };
+
+/// The target that the flags name, whose Triple is what `--target` says.
+Expected<Preset> readTarget(const TargetName &Flags);
+
 /// Those of share/targets, which are built in.
 std::vector<Preset> allPresets();
 

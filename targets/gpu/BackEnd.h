@@ -8,10 +8,19 @@ namespace tensorc::gpu {
 
 /// The flags that only some back ends read.
 struct DeviceFlags {
-  std::string RocmPath;
-  std::string RocmDeviceLibPath;
+  struct RocmPlace {
+    std::string Root;
+    std::string BitcodeFolder;
+  };
+  RocmPlace Rocm;
+  /// These count for less than the environment.
+  RocmPlace RocmOfConfig;
+  std::string RocmRootOfTarget;
+  std::string SearchRoot;    ///< What the standard places lie under.
   int CodeObjectVersion = 0; ///< Zero for the default.
   int WavefrontSize = 0;
+  /// Even for one chip, so that the driver can tell a wrong chip from bad code.
+  bool WantsBundle = false;
 };
 
 /// A device as in `rocm:gfx90a,gfx1100`.

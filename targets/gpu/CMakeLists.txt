@@ -1,5 +1,5 @@
 tensorc_library(Gpu DEPENDS Cpu SOURCES
-  BackEnd.cpp Elements.cpp Placement.cpp Rows.cpp Tiles.cpp)
+  BackEnd.cpp DeviceModule.cpp Elements.cpp Placement.cpp Rows.cpp Tiles.cpp)
 
 foreach(platform ${TENSORC_HOSTED_PLATFORMS})
   tensorc_bitcode(files device ${platform} Runtime/Device.c)

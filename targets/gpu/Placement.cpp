@@ -37,7 +37,7 @@ DenseSet<unsigned> buffersForHost(const Module &M) {
         Wanted.insert_range(Call->Buffers);
   }
   for (unsigned Slot : FromDevice)
- Wanted.erase(Slot);
+    Wanted.erase(Slot);
   return Wanted;
 }
 

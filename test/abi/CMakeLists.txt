@@ -20,8 +20,9 @@ abi_model(lookup models/lookup.graph)
 abi_model(alien models/dense.graph FLAGS --cpu bdver2)
 abi_model(parted models/dense.graph FLAGS --weights parted.weights WRITES parted.weights)
 abi_model(other models/lookup.graph FLAGS --weights other.weights WRITES other.weights)
-# utils/lint needs the example's header.
+# utils/lint needs the examples' headers.
 abi_model(digits ${PROJECT_SOURCE_DIR}/share/examples/digits/digits.onnx)
+abi_model(difference ${PROJECT_SOURCE_DIR}/share/examples/subtract.graph)
 add_custom_target(abi-models DEPENDS ${libraries})
 
 foreach(source Arena.c Buffers.c Errors.c Header.c HeaderInCxx.cpp Invoke.c Run.c Threads.c Weights.c)

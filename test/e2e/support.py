@@ -102,10 +102,14 @@ class Workspace:
     def __truediv__(self, name):
         return self.folder / name
 
-    def tensorc(self, *arguments, status=0, stdin=None):
+    def tensorc(self, *arguments, status=0, stdin=None, env=None):
         command = [TENSORC, *map(str, arguments)]
         done = subprocess.run(
-            command, cwd=self.folder, input=stdin, capture_output=True, env={"PATH": ""}
+            command,
+            cwd=self.folder,
+            input=stdin,
+            capture_output=True,
+            env={"PATH": ""} | (env or {}),
         )
         done.stderr = done.stderr.decode(errors="replace")
         assert status in (None, done.returncode), done.stderr

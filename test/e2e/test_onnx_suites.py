@@ -33,15 +33,20 @@ def read_refusals():
 
 
 REFUSED = read_refusals()
+PASSING = sorted(CASES.keys() - {*REFUSED, *BERNOULLI, *DROPOUT, *INEXACT})
 
 
-def load_case(work, name):
-    files = sorted((CASES[name] / "test_data_set_0").glob("input_*.pb"))
-    inputs = [numpy_helper.to_array(onnx.load_tensor(path)) for path in files]
-    return work.load(CASES[name] / "model.onnx"), inputs
+def read_tensors(name, kind):
+    files = (CASES[name] / "test_data_set_0").glob(f"{kind}_*.pb")
+    in_order = sorted(files, key=lambda path: (len(path.name), path))
+    return [numpy_helper.to_array(onnx.load_tensor(path)) for path in in_order]
 
 
-@pytest.mark.parametrize("name", sorted(CASES.keys() - {*REFUSED, *BERNOULLI, *DROPOUT, *INEXACT}))
+def load_case(work, name, *flags):
+    return work.load(CASES[name] / "model.onnx", *flags), read_tensors(name, "input")
+
+
+@pytest.mark.parametrize("name", PASSING)
 def test_passes(work, name):
     data = CASES[name] / "test_data_set_0"
     work.tensorc("run", CASES[name] / "model.onnx", "--inputs", data, "--expect", data, *TOLERANCES)

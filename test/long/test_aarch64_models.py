@@ -12,7 +12,7 @@ from test_targets import QEMU, run_elsewhere, whole
 
 @pytest.mark.parametrize("name", ["resnet18", "minilm"])
 def test_matches_onnx_runtime(work, name):
-    model = zoo.obtain(name, zoo.MODELS[name].write, Path(os.environ["TENSORC_MODELS"]))
+    model = zoo.obtain_model(name, Path(os.environ["TENSORC_MODELS"]))
     feeds = zoo.MODELS[name].feeds(np.random.default_rng(0))
     results = run_elsewhere(
         work, model, feeds, "--target=raspberry-pi-5", "--launcher", whole(QEMU["aarch64"])

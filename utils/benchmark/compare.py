@@ -11,19 +11,17 @@ import shlex
 import statistics
 import sys
 import tempfile
-import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import accuracy
 import compiler
 import engines
+import gpu
 import numpy as np
+import timing
 import zoo
 
-CALLS_PER_TURN = 5
-# Long enough for the last engine's threads to stop spinning.
-PAUSE_SECONDS = 0.1
 PEERS = ["ONNX Runtime", "OpenVINO"]
 DYNAMIC = "tensorc, dynamic"
 
@@ -49,23 +47,9 @@ class Row:
         return self.milliseconds[DYNAMIC] / self.milliseconds["tensorc"]
 
 
-def race(competitors: dict[Entry, engines.Engine], rounds: int) -> dict[Entry, float]:
-    """Median milliseconds. Each turn starts with an untimed call, which refills the caches."""
-    times: dict[Entry, list[float]] = {key: [] for key in competitors}
-    for _ in range(rounds):
-        for key, call in competitors.items():
-            time.sleep(PAUSE_SECONDS)
-            call()
-            for _ in range(CALLS_PER_TURN):
-                start = time.perf_counter()
-                call()
-                times[key].append((time.perf_counter() - start) * 1e3)
-    return {key: statistics.median(samples) for key, samples in times.items()}
-
-
 def measure(name: str, options: argparse.Namespace, scratch: Path) -> list[Row]:
     recipe = zoo.MODELS[name]
-    model = zoo.obtain(name, recipe.write, options.cache)
+    model = zoo.obtain_model(name, options.cache)
     feeds = recipe.feeds(np.random.default_rng(0))
     library, dynamic_library = scratch / f"lib{name}.so", scratch / f"lib{name}_dynamic.so"
     flags = shlex.split(options.flags)
@@ -86,7 +70,7 @@ def measure(name: str, options: argparse.Namespace, scratch: Path) -> list[Row]:
         error = errors[engine, threads] = accuracy.worst_distance(call(), wanted)
         if error > accuracy.TOLERANCE:
             sys.exit(f"{name}: {engine} is {error:.1e} from ONNX Runtime at {threads} threads")
-    medians = race(competitors, options.rounds)
+    medians = timing.race(competitors, options.rounds)
     return [
         Row(name, n, seconds, errors["tensorc", n], {e: medians[e, n] for e, _ in medians})
         for n in options.threads
@@ -133,6 +117,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=12, help="turns that each engine takes")
     parser.add_argument("--flags", default="", help="more flags for tensorc compile")
+    parser.add_argument("--gpu", action="store_true", help="time OpenCL kernels instead")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--tensorc", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--cache", type=Path, required=True, help=argparse.SUPPRESS)
@@ -140,6 +125,9 @@ def main() -> None:
     if unknown := set(options.models) - set(zoo.MODELS):
         parser.error(f"unknown model {min(unknown)}; the models are {', '.join(zoo.MODELS)}")
 
+    if options.gpu:
+        gpu.print_table(options.tensorc, options.rounds)
+        return
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.models or zoo.MODELS:

@@ -22,15 +22,30 @@ class Model:
     feeds: Callable[[np.random.Generator], Feeds]
     # Whether a build with dynamic shapes is timed too.
     dynamic: bool = False
+    # The folder in the cache, if the model is also known by another name.
+    folder: str | None = None
+    # The headline models are f32 at batch 1. The others are compared with ONNX Runtime alone.
+    headline: bool = True
+    quantised: bool = False
 
 
-def export_timm(name: str, path: Path) -> None:
+def export_timm(name: str, path: Path, *, trained: bool = True, batch: int = 1) -> None:
+    """Seeded weights take as long as trained ones, once their statistics keep the signal alive."""
     import timm
     import torch
 
-    network = timm.create_model(name, pretrained=True).eval()
-    example = (torch.zeros(1, 3, 224, 224),)
-    torch.onnx.export(network, example, path, input_names=["image"], verbose=False)
+    torch.manual_seed(0)
+    network = timm.create_model(name, pretrained=trained)
+    if not trained:
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.momentum = None
+                # Keeps most units off the activations' kinks, where a random network is chaotic.
+                torch.nn.init.constant_(layer.bias, 1)
+        with torch.no_grad():
+            network(torch.randn(4, 3, 224, 224))
+    example = (torch.zeros(batch, 3, 224, 224),)
+    torch.onnx.export(network.eval(), example, path, input_names=["image"], verbose=False)
 
 
 def download(repository: str, file: str, path: Path) -> None:
@@ -39,8 +54,8 @@ def download(repository: str, file: str, path: Path) -> None:
     shutil.copyfile(hf_hub_download(repository, file), path)
 
 
-def image(random: np.random.Generator) -> Feeds:
-    return {"image": random.standard_normal((1, 3, 224, 224), dtype=np.float32)}
+def image(random: np.random.Generator, batch: int = 1) -> Feeds:
+    return {"image": random.standard_normal((batch, 3, 224, 224), dtype=np.float32)}
 
 
 def tokens(random: np.random.Generator) -> Feeds:
@@ -49,13 +64,45 @@ def tokens(random: np.random.Generator) -> Feeds:
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
 
 
+def from_suite(name: str, *, headline: bool = True, **sizes: int) -> Model:
+    """One of the models of suite.py, which imports this file."""
+
+    def entry() -> Any:
+        import suite
+
+        return suite.MODELS[name]
+
+    return Model(
+        lambda path: entry().write(path),
+        lambda _: entry().signature.feeds(sizes),
+        folder=name,
+        headline=headline,
+        quantised=name.endswith(("quantised", "qdq")),
+    )
+
+
 MODELS = {
     "resnet18": Model(partial(export_timm, "resnet18.a1_in1k"), image),
     "resnet50": Model(partial(export_timm, "resnet50.a1_in1k"), image),
+    "mobilenetv2": Model(partial(export_timm, "mobilenetv2_100", trained=False), image),
+    "efficientnet-b0": Model(partial(export_timm, "efficientnet_b0", trained=False), image),
     "minilm": Model(
         partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), tokens, dynamic=True
     ),
+    "bert": from_suite("bert-dynamo", batch=1, sequence=128),
+    "vit": from_suite("vit-dynamo", batch=1),
+    "whisper-encoder": from_suite("whisper-encoder-dynamo", batch=1),
+    "resnet50-batch8": Model(
+        partial(export_timm, "resnet50.a1_in1k", batch=8), partial(image, batch=8), headline=False
+    ),
+    "gpt2-decoding": from_suite("gpt2-script", headline=False, batch=1, sequence=1, past=127),
+    "minilm-quantised": from_suite("minilm-quantised", headline=False, batch=1, sequence=128),
+    "resnet18-qdq": from_suite("resnet18-qdq", headline=False, batch=1, height=224, width=224),
 }
+
+
+def obtain_model(name: str, cache: Path) -> Path:
+    return obtain(MODELS[name].folder or name, MODELS[name].write, cache)
 
 
 def obtain(name: str, write: Callable[[Path], None], cache: Path) -> Path:

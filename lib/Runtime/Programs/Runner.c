@@ -83,6 +83,7 @@ int runProgram(int Count, char **Arguments) {
                 tensorc_tensor *, size_t) = find(Library, Module, "_invoke");
   const char *(*Error)(const tensorc_session *) =
       find(Library, Module, "_error");
+  void (*Destroy)(tensorc_session *) = find(Library, Module, "_destroy");
 
   size_t InputCount = (size_t)Request->InputCount;
   size_t OutputCount = (size_t)Request->OutputCount;
@@ -117,5 +118,6 @@ int runProgram(int Count, char **Arguments) {
     sendTensor(&Outputs[I]);
   send(Times, (size_t)Request->Repeat * sizeof *Times);
   send(Profile.nanoseconds, Kernels * sizeof(uint64_t));
+  Destroy(Session);
   return 0;
 }

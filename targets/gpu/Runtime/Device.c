@@ -29,6 +29,7 @@ struct Device {
   bool TakesTensors;
   bool IsEntered;
   void *Failure; ///< A word that kernels set to the number of a message.
+  int32_t FailureSeen;
   struct Slot *Slots;
   struct DevicePort *Ports;
   void **Arguments;
@@ -43,6 +44,18 @@ void *allocateCleared(tensorc_session *S, size_t Bytes) {
   if (!Memory)
     fail(S, TENSORC_OUT_OF_MEMORY, "cannot allocate %d bytes", (int64_t)Bytes);
   return Memory ? __builtin_memset(Memory, 0, Bytes) : NULL;
+}
+
+void attachLog(tensorc_session *S, const char *Log) {
+  size_t Length = 0;
+  while (Log[Length])
+    ++Length;
+  elaborate(S, Length == 0 ? "" : ":\n");
+  S->LongError = systemAllocate(S->ErrorLength + Length + 1);
+  if (!S->LongError)
+    return;
+  __builtin_memcpy(S->LongError, S->Error, S->ErrorLength);
+  __builtin_memcpy(S->LongError + S->ErrorLength, Log, Length + 1);
 }
 
 int findDriverFunctions(tensorc_session *S, void *Library, const char *Names,
@@ -91,6 +104,10 @@ int programDownload(tensorc_session *S, int64_t Number, void *To,
                               (size_t)Bytes);
 }
 
+int programAwait(tensorc_session *S) {
+  return driverFinish(S, S->Device->Driver);
+}
+
 int programLaunch(tensorc_session *S, int64_t Kernel, const int64_t *Blocks,
                   const int64_t *Slots, const int64_t *Sizes) {
   struct Device *D = S->Device;
@@ -107,9 +124,12 @@ int programLaunch(tensorc_session *S, int64_t Kernel, const int64_t *Blocks,
 }
 
 static int clearFailure(tensorc_session *S) {
-  const int32_t Zero = 0;
-  return driverUpload(S, S->Device->Driver, S->Device->Failure, &Zero,
-                      sizeof Zero);
+  struct Device *D = S->Device;
+  D->FailureSeen = 0;
+  return driverUpload(S, D->Driver, D->Failure, &D->FailureSeen,
+                      sizeof D->FailureSeen)
+             ? S->Status
+             : programAwait(S);
 }
 
 static int placeWeights(tensorc_session *S, const struct Device *Shared) {
@@ -198,6 +218,7 @@ void closeDevice(tensorc_session *S) {
     driverClose(D->Driver);
   for (int64_t I = 0; D->Ports && I < portCount(); ++I)
     systemFree(D->Ports[I].Staging.Data);
+  systemFree(S->LongError);
   systemFree(D->Slots);
   systemFree(D->Ports);
   systemFree((void *)D->Arguments);
@@ -254,9 +275,10 @@ static int stageInput(tensorc_session *S, int64_t Port) {
     P->Staging.Size = P->Staging.Data ? Bytes : 0;
   }
   S->Buffers[Port] = P->Staging.Data;
-  return S->Status ? S->Status
-                   : driverDownload(S, S->Device->Driver, P->Staging.Data,
-                                    P->Handle, Bytes);
+  return S->Status || driverDownload(S, S->Device->Driver, P->Staging.Data,
+                                     P->Handle, Bytes)
+             ? S->Status
+             : programAwait(S);
 }
 
 int beginDeviceCall(tensorc_session *S) {
@@ -273,27 +295,39 @@ int beginDeviceCall(tensorc_session *S) {
   return S->Status;
 }
 
-static int finishCall(tensorc_session *S) {
+/// Outputs that could not be computed in place go to the caller's buffers.
+static void deliverOutputs(tensorc_session *S) {
   struct Device *D = S->Device;
-  int32_t Failure = 0;
-  if (TheDeviceProgram.MessageCount != 0 &&
-      driverDownload(S, D->Driver, &Failure, D->Failure, sizeof Failure))
-    return S->Status;
-  if (Failure > 0 && Failure <= TheDeviceProgram.MessageCount) {
-    S->KernelFailure = TheDeviceProgram.Messages[Failure - 1];
-    return clearFailure(S);
+  bool Queued = false;
+  for (int64_t I = TheModel.InputCount; I < portCount() && !S->Status; ++I) {
+    if (!D->Ports[I].IsGiven || !D->Ports[I].Handle || slotInPlace(S, I))
+      continue;
+    Queued = true;
+    driverUpload(S, D->Driver, D->Ports[I].Handle, S->Buffers[I],
+                 S->Ports[I].Bytes);
   }
-  for (int64_t I = TheModel.InputCount;
-       I < portCount() && !S->KernelFailure && !S->Status; ++I)
-    if (D->Ports[I].IsGiven && D->Ports[I].Handle && !slotInPlace(S, I))
-      driverUpload(S, D->Driver, D->Ports[I].Handle, S->Buffers[I],
-                   S->Ports[I].Bytes);
-  return S->Status == TENSORC_DEVICE_ERROR ? S->Status
-                                           : driverFinish(S, D->Driver);
+  if (Queued)
+    programAwait(S);
+}
+
+static void finishCall(tensorc_session *S) {
+  struct Device *D = S->Device;
+  if (TheDeviceProgram.MessageCount != 0 && S->Status != TENSORC_DEVICE_ERROR)
+    driverDownload(S, D->Driver, &D->FailureSeen, D->Failure,
+                   sizeof D->FailureSeen);
+  // Even after an error, no copy may outlive the call.
+  if (programAwait(S))
+    return;
+  if (D->FailureSeen > 0 && D->FailureSeen <= TheDeviceProgram.MessageCount) {
+    S->KernelFailure = TheDeviceProgram.Messages[D->FailureSeen - 1];
+    clearFailure(S);
+  } else if (!S->KernelFailure) {
+    deliverOutputs(S);
+  }
 }
 
 void endDeviceCall(tensorc_session *S) {
-  if (S->Device->IsEntered && S->Status != TENSORC_DEVICE_ERROR)
+  if (S->Device->IsEntered)
     finishCall(S);
   leaveDriver(S->Device);
   // Nothing more can be known of the device's state.

@@ -37,8 +37,8 @@ void driverFree(struct Driver *D, void *Handle);
 int driverAdopt(tensorc_session *S, struct Driver *D, const tensorc_tensor *T,
                 size_t Bytes, void **Handle);
 
-/// These run after the queued work, and return when the host's memory is free
-/// to be used. \p Bytes is never zero.
+/// These are queued: the host's memory is in use until driverFinish() returns.
+/// \p Bytes is never zero.
 int driverUpload(tensorc_session *S, struct Driver *D, void *To,
                  const void *From, size_t Bytes);
 int driverDownload(tensorc_session *S, struct Driver *D, void *To, void *From,
@@ -57,3 +57,5 @@ int findDriverFunctions(tensorc_session *S, void *Library, const char *Names,
                         void **Functions);
 /// Null, with the session's error set, if there is no memory.
 void *allocateCleared(tensorc_session *S, size_t Bytes);
+/// Adds a compiler's log, however long, to the error of a failed create.
+void attachLog(tensorc_session *S, const char *Log);

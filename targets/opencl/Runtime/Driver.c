@@ -27,8 +27,9 @@ static const char LoaderName[] = "libOpenCL.so.1";
 
 int checkCl(tensorc_session *S, const struct Driver *D, int32_t Code,
             const char *What) {
-  if (Code == 0)
-    return TENSORC_OK;
+  // The first error is the cause of those after it.
+  if (Code == 0 || S->Status == TENSORC_DEVICE_ERROR)
+    return Code == 0 ? TENSORC_OK : S->Status;
   if (Code == ClAllocationFailure || Code == ClOutOfHostMemory)
     return fail(S, TENSORC_OUT_OF_MEMORY,
                 "the OpenCL device '%s' has no memory left for %s", D->Name,
@@ -118,6 +119,17 @@ static int adoptQueue(tensorc_session *S, struct Driver *D,
   return TENSORC_OK;
 }
 
+/// It is never closed: drivers leave threads running.
+static void *openLoader(void) {
+#ifndef _WIN32
+  // The process may have its own, or one that a tool such as Oclgrind preloads.
+  void *Process = loadLibrary(NULL);
+  if (Process && findSymbol(Process, "clGetPlatformIDs"))
+    return Process;
+#endif
+  return loadLibrary(LoaderName);
+}
+
 int driverOpen(tensorc_session *S, struct Driver **Opened, int32_t Index,
                const tensorc_device_options *Given,
                const struct Driver *Shared) {
@@ -126,8 +138,7 @@ int driverOpen(tensorc_session *S, struct Driver **Opened, int32_t Index,
                                       sizeof *D->Kernels));
   if (!D)
     return S->Status;
-  // It is never closed: drivers leave threads running.
-  void *Library = loadLibrary(LoaderName);
+  void *Library = openLoader();
   if (!Library)
     return fail(S, TENSORC_NO_DEVICE,
                 "cannot load OpenCL (%s): install its loader and a driver",
@@ -207,15 +218,15 @@ int driverAdopt(tensorc_session *S, struct Driver *D, const tensorc_tensor *T,
 
 int driverUpload(tensorc_session *S, struct Driver *D, void *To,
                  const void *From, size_t Bytes) {
-  return checkCl(S, D,
-                 D->Cl.Write(D->Queue, To, true, 0, Bytes, From, 0, NULL, NULL),
-                 "an upload");
+  return checkCl(
+      S, D, D->Cl.Write(D->Queue, To, false, 0, Bytes, From, 0, NULL, NULL),
+      "an upload");
 }
 
 int driverDownload(tensorc_session *S, struct Driver *D, void *To, void *From,
                    size_t Bytes) {
   return checkCl(S, D,
-                 D->Cl.Read(D->Queue, From, true, 0, Bytes, To, 0, NULL, NULL),
+                 D->Cl.Read(D->Queue, From, false, 0, Bytes, To, 0, NULL, NULL),
                  "a download");
 }
 

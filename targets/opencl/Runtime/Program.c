@@ -96,7 +96,7 @@ static int buildFromSource(tensorc_session *S, struct Driver *D) {
   if (Log && D->Cl.BuildInfo(D->Program, D->Device, ClProgramBuildLog, Size,
                              Log, NULL) == 0) {
     Log[Size] = 0;
-    elaborate(S, ":\n%s", Log);
+    attachLog(S, Log);
   }
   systemFree(Log);
   return S->Status;

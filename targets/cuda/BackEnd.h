@@ -1,0 +1,10 @@
+// PTX, which NVIDIA's driver compiles when a session is created.
+#pragma once
+
+#include "gpu/BackEnd.h"
+
+namespace tensorc::cuda {
+
+const gpu::BackEnd &backEnd();
+
+} // namespace tensorc::cuda

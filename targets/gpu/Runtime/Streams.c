@@ -1,0 +1,183 @@
+#include "gpu/Runtime/Streams.h"
+
+enum { MostArguments = 512, TensorAlignment = 16 };
+
+int checkDriver(tensorc_session *S, const struct Driver *D, int Code,
+                const char *What) {
+  // The first error is the cause of those after it.
+  if (Code == 0 || S->Status == TENSORC_DEVICE_ERROR)
+    return Code == 0 ? TENSORC_OK : S->Status;
+  if (Code == StreamsOutOfMemory)
+    return fail(S, TENSORC_OUT_OF_MEMORY,
+                "the %s GPU '%s' has no memory left for %s", TheVendor.Name,
+                D->Name, What);
+  return fail(S, TENSORC_DEVICE_ERROR, "%s failed on '%s' with %s (%d)", What,
+              D->Name, vendorErrorName(D, Code), (int64_t)Code);
+}
+
+int failForWrongChip(tensorc_session *S, const struct Driver *D) {
+  return fail(S, TENSORC_NO_DEVICE,
+              "this artifact was compiled for %s, which the GPU '%s' cannot "
+              "run: name its chip in --device",
+              TheDeviceProgram.Name, D->Name);
+}
+
+/// The library is never closed: drivers leave threads running.
+static int openLibrary(tensorc_session *S, struct Driver *D) {
+  for (const char *const *Name = TheVendor.Libraries; *Name; ++Name) {
+    void *Library = loadLibrary(*Name);
+    if (Library)
+      return findDriverFunctions(S, Library, TheVendor.FunctionNames,
+                                 (void **)&D->Api);
+  }
+  fail(S, TENSORC_NO_DEVICE,
+       "there is no %s GPU here, or no driver for it: cannot load",
+       TheVendor.Name);
+  for (const char *const *Name = TheVendor.Libraries; *Name; ++Name)
+    elaborate(S, Name == TheVendor.Libraries ? " %s" : " or %s", *Name);
+  return S->Status;
+}
+
+static int chooseDevice(tensorc_session *S, struct Driver *D, int32_t Index) {
+  int Count = 0;
+  int Code = D->Api.Initialize(0);
+  if (Code == 0)
+    Code = D->Api.CountDevices(&Count);
+  if (Code != 0 && Code != StreamsNoDevice && Code != StreamsInvalidDevice)
+    return fail(S, TENSORC_NO_DEVICE, "%s's driver cannot start: %s (%d)",
+                TheVendor.Name, vendorErrorName(D, Code), (int64_t)Code);
+  if (Count == 0)
+    return fail(S, TENSORC_NO_DEVICE, "there is no %s GPU here",
+                TheVendor.Name);
+  if (Index < 0 || Index >= Count)
+    return fail(S, TENSORC_NO_DEVICE, "there is no %s GPU %d: the last is %d",
+                TheVendor.Name, (int64_t)Index, (int64_t)Count - 1);
+  return checkDriver(S, D, D->Api.GetDevice(&D->Device, Index),
+                     "finding the device");
+}
+
+static int loadKernels(tensorc_session *S, struct Driver *D) {
+  if (TheDeviceProgram.KernelCount == 0 || vendorLoadModule(S, D))
+    return S->Status;
+  for (int64_t I = 0; I < TheDeviceProgram.KernelCount && !S->Status; ++I) {
+    const char *Name = TheDeviceProgram.Kernels[I].Name;
+    checkDriver(S, D, D->Api.GetFunction(&D->Kernels[I], D->Module, Name),
+                Name);
+  }
+  return S->Status;
+}
+
+int driverOpen(tensorc_session *S, struct Driver **Opened, int32_t Index,
+               const tensorc_device_options *Given,
+               const struct Driver *Shared) {
+  struct Driver *D = *Opened =
+      allocateCleared(S, sizeof *D + ((size_t)TheDeviceProgram.KernelCount *
+                                      sizeof *D->Kernels));
+  if (!D || openLibrary(S, D))
+    return S->Status;
+  if (Shared)
+    D->Device = Shared->Device;
+  if ((!Shared && chooseDevice(S, D, Index)) ||
+      vendorOpenContext(S, D, Given, Shared))
+    return S->Status;
+  D->Api.GetName(D->Name, sizeof D->Name - 1, D->Device);
+  if (driverEnter(S, D))
+    return S->Status;
+  D->Stream = Given ? Given->queue : NULL;
+  // Such a stream waits for the default one, where a caller's work may be.
+  if (!D->Stream)
+    D->OwnsStream = !checkDriver(S, D, D->Api.CreateStream(&D->Stream, 0),
+                                 "creating a stream");
+  if (S->Status == TENSORC_OK)
+    loadKernels(S, D);
+  driverLeave(D);
+  return S->Status;
+}
+
+void driverClose(struct Driver *D) {
+  if ((D->Module || D->OwnsStream) && vendorEnter(D) == 0) {
+    if (D->Module)
+      D->Api.UnloadModule(D->Module);
+    if (D->OwnsStream)
+      D->Api.DestroyStream(D->Stream);
+    driverLeave(D);
+  }
+  vendorCloseContext(D);
+  systemFree(D);
+}
+
+int driverEnter(tensorc_session *S, struct Driver *D) {
+  return checkDriver(S, D, vendorEnter(D), "choosing the device");
+}
+
+int driverAllocate(tensorc_session *S, struct Driver *D, size_t Bytes,
+                   void **Handle) {
+  if (!checkDriver(S, D, D->Api.Allocate(Handle, Bytes), "a buffer"))
+    return TENSORC_OK;
+  *Handle = NULL;
+  elaborate(S, " of %d bytes", (int64_t)Bytes);
+  return S->Status;
+}
+
+void driverFree(struct Driver *D, void *Handle) {
+  D->Api.Synchronize(D->Stream);
+  D->Api.Free(Handle);
+}
+
+int driverAdopt(tensorc_session *S, struct Driver *D, const tensorc_tensor *T,
+                size_t Bytes, void **Handle) {
+  char *Start = (char *)T->data + T->byte_offset;
+  void *Base = NULL;
+  size_t Size = 0;
+  if (!T->data || (uintptr_t)Start % TensorAlignment != 0 ||
+      D->Api.GetRange(&Base, &Size, Start) != 0 ||
+      Size - (size_t)(Start - (char *)Base) < Bytes)
+    return fail(S, TENSORC_INVALID_ARGUMENT,
+                "a tensor on the device must be %d bytes of the GPU's memory, "
+                "aligned to 16",
+                (int64_t)Bytes);
+  *Handle = Start;
+  return TENSORC_OK;
+}
+
+int driverUpload(tensorc_session *S, struct Driver *D, void *To,
+                 const void *From, size_t Bytes) {
+  return checkDriver(S, D, D->Api.Upload(To, From, Bytes, D->Stream),
+                     "an upload");
+}
+
+int driverDownload(tensorc_session *S, struct Driver *D, void *To, void *From,
+                   size_t Bytes) {
+  return checkDriver(S, D, D->Api.Download(To, From, Bytes, D->Stream),
+                     "a download");
+}
+
+int driverLaunch(tensorc_session *S, struct Driver *D, int64_t Kernel,
+                 const int64_t *Blocks, void *const *Handles,
+                 const int64_t *Sizes) {
+  const struct DeviceKernel *Info = &TheDeviceProgram.Kernels[Kernel];
+  if (Blocks[0] > INT32_MAX ||
+      Blocks[0] * Info->Threads > TheVendor.MostThreads)
+    return fail(S, TENSORC_OUT_OF_MEMORY, "%s needs too many threads",
+                Info->Name);
+  // Every argument has eight bytes, so none needs padding.
+  int64_t Packed[MostArguments];
+  size_t Count = 0;
+  for (int64_t I = 0; I <= Info->BufferCount; ++I)
+    Packed[Count++] = (int64_t)Handles[I];
+  for (int64_t I = 0; I < Info->SizeCount; ++I)
+    Packed[Count++] = Sizes[I];
+  size_t Bytes = Count * sizeof *Packed;
+  enum { BufferFollows = 1, SizeFollows = 2 };
+  uintptr_t Extra[] = {BufferFollows, (uintptr_t)Packed, SizeFollows,
+                       (uintptr_t)&Bytes, TheVendor.EndOfExtra};
+  return checkDriver(S, D,
+                     D->Api.Launch(D->Kernels[Kernel], (unsigned)Blocks[0], 1,
+                                   1, (unsigned)Info->Threads, 1, 1, 0,
+                                   D->Stream, NULL, (void **)Extra),
+                     Info->Name);
+}
+
+int driverFinish(tensorc_session *S, struct Driver *D) {
+  return checkDriver(S, D, D->Api.Synchronize(D->Stream), "the queued work");
+}

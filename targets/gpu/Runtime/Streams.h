@@ -1,0 +1,75 @@
+// What CUDA's driver and HIP have in common: modules, streams and pointers.
+// Streams.c drives both, and each back end supplies the rest.
+#pragma once
+
+#include "gpu/Runtime/Driver.h"
+
+/// The two number their errors alike.
+enum {
+  StreamsOutOfMemory = 2,
+  StreamsNoDevice = 100,
+  StreamsInvalidDevice = 101,
+  StreamsNoCodeForDevice = 209,
+};
+
+/// In the order of Vendor::FunctionNames.
+struct StreamFunctions {
+  int (*Initialize)(unsigned Flags);
+  int (*CountDevices)(int *Count);
+  int (*GetDevice)(int *Device, int Index);
+  int (*GetName)(char *Name, int Size, int Device);
+  int (*GetFunction)(void **Function, void *Module, const char *Name);
+  int (*UnloadModule)(void *Module);
+  int (*CreateStream)(void **Stream, unsigned Flags);
+  int (*DestroyStream)(void *Stream);
+  int (*Synchronize)(void *Stream);
+  int (*Allocate)(void **Address, size_t Bytes);
+  int (*Free)(void *Address);
+  int (*GetRange)(void **Base, size_t *Bytes, void *Address);
+  int (*Upload)(void *To, const void *From, size_t Bytes, void *Stream);
+  int (*Download)(void *To, void *From, size_t Bytes, void *Stream);
+  int (*Launch)(void *Function, unsigned GridX, unsigned GridY, unsigned GridZ,
+                unsigned BlockX, unsigned BlockY, unsigned BlockZ,
+                unsigned SharedBytes, void *Stream, void **Arguments,
+                void **Extra);
+  /// The vendor's own follow.
+  void *More[10];
+};
+
+struct Driver {
+  struct StreamFunctions Api;
+  int Device;
+  int DeviceBefore; ///< HIP's current device, until driverLeave().
+  void *Context;    ///< CUDA's.
+  bool OwnsContext;
+  bool OwnsStream;
+  void *Stream;
+  void *Module;
+  char Name[128];
+  void *Kernels[];
+};
+
+extern const struct Vendor {
+  const char *Name;
+  const char *Libraries[5]; ///< Tried in order, up to a null.
+  const char *FunctionNames;
+  uintptr_t EndOfExtra; ///< What ends a launch's list of options.
+  int64_t MostThreads;  ///< In a grid.
+} TheVendor;
+
+const char *vendorErrorName(const struct Driver *D, int Code);
+/// Takes the context from \p Given or \p Shared, or else that of D->Device.
+int vendorOpenContext(tensorc_session *S, struct Driver *D,
+                      const tensorc_device_options *Given,
+                      const struct Driver *Shared);
+void vendorCloseContext(struct Driver *D);
+/// Makes the session's device current on this thread, until driverLeave().
+/// Returns the driver's code.
+int vendorEnter(struct Driver *D);
+int vendorLoadModule(tensorc_session *S, struct Driver *D);
+
+/// Fails the session unless \p Code, the result of \p What, is success.
+int checkDriver(tensorc_session *S, const struct Driver *D, int Code,
+                const char *What);
+/// Fails because the artifact has no code that the device can run.
+int failForWrongChip(tensorc_session *S, const struct Driver *D);

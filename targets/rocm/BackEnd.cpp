@@ -1,0 +1,162 @@
+#include "rocm/BackEnd.h"
+
+#include "Link/Link.h"
+#include "Support/Embedded.h"
+#include "gpu/DeviceModule.h"
+#include "rocm/Search.h"
+
+#include "llvm/Support/Parallel.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/TargetParser/TargetParser.h"
+
+namespace tensorc::embedded {
+extern const Folder RocmFiles;
+} // namespace tensorc::embedded
+
+namespace tensorc::rocm {
+using llvm::AMDGPU::getIsaVersion;
+
+static constexpr StringRef Triple = "amdgcn-amd-amdhsa";
+
+static Error checkChips(ArrayRef<StringRef> Chips) {
+  constexpr unsigned OldestGeneration = 9;
+  if (Chips.empty())
+    return error("AMD's code is compiled for particular chips",
+                 "name them, as in --device rocm:gfx90a,gfx1100 or --target "
+                 "rocm --cpu gfx90a");
+  SmallVector<StringRef> Known;
+  llvm::AMDGPU::fillValidArchListAMDGCN(Known);
+  llvm::erase_if(Known, [](StringRef Name) {
+    return getIsaVersion(Name).Major < OldestGeneration ||
+           Name.ends_with("generic");
+  });
+  for (StringRef Chip : Chips) {
+    if (!llvm::is_contained(Known, Chip))
+      return error("unknown AMD chip '" + Chip + "'",
+                   "the chips are " + llvm::join(Known, ", "));
+    if (llvm::count(Chips, Chip) > 1)
+      return error("the chip '" + Chip + "' is named twice");
+  }
+  return Error::success();
+}
+
+static Expected<gpu::Chip> describe(StringRef Name,
+                                    const gpu::DeviceFlags &Flags) {
+  // The version that the most releases of ROCm load.
+  constexpr int UsualCodeObject = 5;
+  bool HasWave32 = getIsaVersion(Name).Major >= 10;
+  if (Flags.WavefrontSize == 32 && !HasWave32)
+    return error(Name + " only has wavefronts of 64 threads",
+                 "leave out --wavefront-size");
+  return gpu::Chip{Triple.str(), Name.str(),
+                   HasWave32 && Flags.WavefrontSize != 64 ? "+wavefrontsize32"
+                                                          : "+wavefrontsize64",
+                   Flags.CodeObjectVersion != 0 ? Flags.CodeObjectVersion
+                                                : UsualCodeObject};
+}
+
+static std::string ocmlName(StringRef Wanted) {
+  bool IsFloat = Wanted != "erf" && Wanted.consume_back("f");
+  return text("__ocml_{0}_f{1}", Wanted, IsFloat ? 32 : 64);
+}
+
+/// ROCm has a small file for each of ocml's switches, and their set changes
+/// between releases. Defining them here works with all of them.
+static Error linkMath(gpu::DeviceModule &Device, const gpu::Chip &For,
+                      const gpu::DeviceFlags &Flags) {
+  std::vector<std::string> Calls = Device.libraryCalls();
+  if (Calls.empty())
+    return Error::success();
+  TC_TRY(std::string Path, findMathLibrary(Flags, Calls[0]));
+  TC_TRY(Bytes Bitcode, readFile(Path));
+  TC_CHECK(Device.linkLibrary(Bitcode.Data, Path, ocmlName));
+  llvm::AMDGPU::IsaVersion Isa = getIsaVersion(For.Name);
+  const std::pair<StringRef, int64_t> Switches[] = {
+      {"finite_only_opt", 0},
+      {"unsafe_math_opt", 0},
+      {"daz_opt", 0},
+      {"correctly_rounded_sqrt32", 1},
+      {"wavefrontsize64", For.Features == "+wavefrontsize64"},
+      {"ISA_version", (1000 * Isa.Major) + (100 * Isa.Minor) + Isa.Stepping},
+      {"ABI_version", 100 * For.CodeObjectVersion}};
+  for (auto [Name, Value] : Switches)
+    Device.defineConstant("__oclc_" + Name.str(), Value);
+  return Error::success();
+}
+
+/// Clang's offload bundle, in which HIP finds the code for its device.
+static std::string bundle(ArrayRef<StringRef> Chips,
+                          ArrayRef<std::string> Code) {
+  constexpr uint64_t Page = 4096;
+  std::vector<std::pair<std::string, StringRef>> Entries{
+      {"host-x86_64-unknown-linux", ""}};
+  for (auto [Chip, Object] : llvm::zip(Chips, Code))
+    Entries.emplace_back(text("hipv4-{0}--{1}", Triple, Chip), Object);
+  std::string Bundle = "__CLANG_OFFLOAD_BUNDLE__";
+  auto Put = [&](uint64_t Number) {
+    Bundle += Bytes::copyOf<uint64_t>(Number).Data;
+  };
+  Put(Entries.size());
+  uint64_t Offset = Bundle.size();
+  for (const auto &Entry : Entries)
+    Offset += (3 * sizeof(uint64_t)) + Entry.first.size();
+  for (const auto &[Name, Object] : Entries) {
+    Offset = llvm::alignTo(Offset, Page);
+    for (uint64_t Field : {Offset, Object.size(), Name.size()})
+      Put(Field);
+    Bundle += Name;
+    Offset += Object.size();
+  }
+  for (const auto &Entry : Entries) {
+    Bundle.resize(llvm::alignTo(Bundle.size(), Page));
+    Bundle += Entry.second;
+  }
+  return Bundle;
+}
+
+static Expected<std::string> generate(const loop::Module &M, Stage Form,
+                                      const gpu::DeviceFlags &Flags) {
+  LLVMInitializeAMDGPUTargetInfo();
+  LLVMInitializeAMDGPUTarget();
+  LLVMInitializeAMDGPUTargetMC();
+  LLVMInitializeAMDGPUAsmPrinter();
+  std::vector<StringRef> Chips =
+      gpu::DeviceName(M.Options.Machine.Device).Chips;
+  if (Form != Stage::DeviceBinary && Chips.size() > 1)
+    return usageError(text("{0} is for one chip", nameOf(Form)),
+                      "name only one in --device");
+  std::vector<gpu::DeviceModule> Modules;
+  for (StringRef Name : Chips) {
+    TC_TRY(gpu::Chip For, describe(Name, Flags));
+    TC_TRY(auto Device, gpu::DeviceModule::generate(M, For));
+    TC_CHECK(linkMath(Modules.emplace_back(std::move(Device)), For, Flags));
+  }
+  std::vector<std::string> Code(Chips.size());
+  TC_CHECK(
+      llvm::parallelForEachError(Modules, [&](gpu::DeviceModule &Own) -> Error {
+        TC_TRY(Code[&Own - Modules.data()], Own.encode(Form));
+        return Error::success();
+      }));
+  if (Form != Stage::DeviceBinary)
+    return Code[0];
+  for (std::string &Object : Code) {
+    TC_TRY(Object, link::linkCodeObject(Object));
+  }
+  return Chips.size() == 1 && !Flags.WantsBundle ? Code[0]
+                                                 : bundle(Chips, Code);
+}
+
+const gpu::BackEnd &backEnd() {
+  static constexpr gpu::BackEnd Own{
+      "rocm",
+      "AMD, for each named chip: rocm:gfx90a,gfx1100",
+      checkChips,
+      generate,
+      [](const Platform &On) -> StringRef {
+        return embedded::RocmFiles[text("rocm-{0}.bc", On.Name)];
+      },
+      printSearch};
+  return Own;
+}
+
+} // namespace tensorc::rocm

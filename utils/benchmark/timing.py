@@ -1,0 +1,31 @@
+"""Competitors take turns, so that a noisy machine slows them alike."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+CALLS_PER_TURN = 5
+# A slow model's turn ends after this long.
+TURN_SECONDS = 0.5
+# Long enough for the last engine's threads to stop spinning.
+PAUSE_SECONDS = 0.1
+
+Key = TypeVar("Key")
+
+
+def race(competitors: Mapping[Key, Callable[[], object]], rounds: int) -> dict[Key, float]:
+    """Median milliseconds. Each turn starts with an untimed call, which refills the caches."""
+    times: dict[Key, list[float]] = {key: [] for key in competitors}
+    for _ in range(rounds):
+        for key, call in competitors.items():
+            time.sleep(PAUSE_SECONDS)
+            call()
+            end = time.perf_counter() + TURN_SECONDS
+            for _ in range(CALLS_PER_TURN):
+                start = time.perf_counter()
+                call()
+                times[key].append((time.perf_counter() - start) * 1e3)
+                if time.perf_counter() > end:
+                    break
+    return {key: statistics.median(samples) for key, samples in times.items()}

@@ -87,6 +87,9 @@ private:
                     "An MXNet symbol's weights (default: the NAME-EPOCH.params "
                     "beside it)")
         ->type_name("FILE");
+    Sub->add_option("--kernels", C.Kernels,
+                    "Your own operators and micro-kernels, in TOML")
+        ->type_name("FILE");
     addList(*Sub, "--config", Configs, "Take defaults for flags from TOML")
         ->type_name("FILE");
     addList(*Sub, "--input-shapes", Shapes,
@@ -230,6 +233,9 @@ private:
                  "Show the first output's five largest values");
     Sub.add_flag("--profile", R.Profile,
                  "Show each kernel's time, speed and source nodes");
+    Sub.add_option("--python", R.Python,
+                   "Run under Python, with the functions that FILE registers")
+        ->type_name("FILE");
     Sub.add_option(
         "--launcher", R.At.Launcher,
         "A command to run another machine's artifact under, such as qemu");

@@ -1,6 +1,7 @@
 // `tensorc compile`: carries out a plan, one stage after another.
 #include "Depfile.h"
 #include "Devices.h"
+#include "Outside.h"
 #include "Plan.h"
 #include "Programs.h"
 
@@ -76,6 +77,7 @@ private:
            codegen::HostModule::read(In.Contents.Data, In.Path));
     Host.emplace(std::move(Read));
     Host->rename(P.ModuleName);
+    TC_CHECK(linkUserBitcode(*Host, In.Remembered.Outside, P.Machine));
     About = Host->description();
     if (!Host->needsWeights())
       return Error::success();
@@ -117,6 +119,7 @@ private:
            codegen::HostModule::generate(Loops, P.ModuleName, Runtime,
                                          WeightsHeader));
     Host.emplace(std::move(Generated));
+    TC_CHECK(linkUserBitcode(*Host, In.Remembered.Outside, P.Machine));
     About = Host->description();
     return startWeightsObject();
   }
@@ -217,6 +220,8 @@ private:
                   P.Soname,
                   codegen::exportsOf(About, *P.Machine.On),
                   About.WeightsAreSeparate ? 0 : About.WeightsBytes};
+    TC_TRY(Job.UserFiles, userFilesFor(Form, Host ? &*Host : nullptr,
+                                       In.Remembered.Outside, P.Machine));
     if (Form == Stage::Static)
       return link::archive(Job, P.ModuleName, Scratch);
     if (Form != Stage::Shared)
@@ -225,6 +230,10 @@ private:
     if (Form == Stage::Program) {
       TC_TRY(auto Timer, timerObjects(P.Machine, About, Scratch));
       llvm::append_range(Job.Objects, Timer);
+    }
+    if (Form == Stage::Shared && P.Machine.On->Os == System::Linux) {
+      TC_TRY(auto Entry, tvmFfiObjects(P.Machine, About, Scratch));
+      llvm::append_range(Job.Objects, Entry);
     }
     return link::link(Job, Scratch);
   }

@@ -1,4 +1,5 @@
 #include "Input.h"
+#include "Outside.h"
 
 #include "Frontend/OnnxProto.h"
 #include "Link/Link.h"
@@ -83,6 +84,7 @@ Expected<Input> Input::open(const CompileOptions &O) {
   TC_TRY(SourceFile File, SourceFile::open(O.Input));
   Input In{std::move(File)};
   TC_CHECK(withPlace(classify(In), In.name()));
+  TC_CHECK(loadOutsideCode(In.Remembered, O));
   In.ParamsPath = O.Params;
   if (!In.IsMxnet && !O.Params.empty())
     return usageError("--params goes with an MXNet symbol, and '" + In.name() +
@@ -102,6 +104,7 @@ Expected<graph::Graph> Input::readGraph(const ShapeOverrides &Shapes) {
     return placed(mxnet::importGraph(Model, Shapes));
   }
   TC_TRY(onnx::Model Model, onnx::readModel(*this));
+  Model.Custom = Remembered.Outside.Kernels.get();
   return importOnnx(Model, Shapes);
 }
 

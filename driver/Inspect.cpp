@@ -72,6 +72,7 @@ static json::Object describeGraph(const graph::Graph &G,
 static Expected<json::Object> describeModel(Input &In,
                                             const ShapeOverrides &Shapes) {
   TC_TRY(onnx::Model Model, onnx::readModel(In));
+  Model.Custom = In.Remembered.Outside.Kernels.get();
   std::vector<OperatorUse> Uses = listOperators(Model);
   bool Importable =
       llvm::all_of(Uses, [](const OperatorUse &U) { return U.Supported; });

@@ -27,6 +27,7 @@ static Error runPasses(Input &In, const Options &O, OutputSet &Outputs) {
   }
   Settings &Build = IsGraph ? Graph.Options : Loops.Options;
   Build = withFlags(Build, C);
+  Build.Outside = In.Remembered.Outside;
 
   for (const std::string &Name : O.PassNames) {
     const auto *OnGraph = findPass(graph::pipeline(), Name);

@@ -24,6 +24,7 @@ struct CompileOptions {
   std::string Soname;
   std::string ImportLibrary;
   std::string Weights;
+  std::string Kernels;
   std::optional<char> OptLevel;
   std::optional<bool> StrictMath;
   /// Whether the command line itself, not a config file, says how to compile.
@@ -49,6 +50,7 @@ struct RunOptions {
   bool PrintTime = false;
   bool PrintTop = false;
   bool Profile = false;
+  std::string Python;
   Site At;
 };
 

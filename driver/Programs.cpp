@@ -52,19 +52,40 @@ static std::string encodeSignature(const codegen::Description &About) {
   return Encoded;
 }
 
-Expected<std::vector<std::string>>
-timerObjects(const Target &Machine, const codegen::Description &About,
-             ScratchFolder &Scratch) {
+/// The code of \p Name, and an object that defines \p Symbol as \p Signature.
+static Expected<std::vector<std::string>>
+withSignature(StringRef Name, StringRef Symbol, StringRef Signature,
+              const Target &Machine, const codegen::Description &About,
+              ScratchFolder &Scratch) {
   TC_TRY(std::string Code,
-         writeProgramObject("timer", Machine, About.ModuleName, Scratch));
+         writeProgramObject(Name, Machine, About.ModuleName, Scratch));
   TC_TRY(std::string Data, Scratch.path("signature.o"));
-  std::string Signature = encodeSignature(About);
   TC_CHECK(writeFile(Data, [&](raw_ostream &OS) {
     link::writeDataObject(
-        *Machine.On, "ModelSignature", std::ssize(Signature),
+        *Machine.On, Symbol, std::ssize(Signature),
         [&](auto Sink) { Sink(Signature); }, OS);
   }));
   return std::vector{Code, Data};
+}
+
+Expected<std::vector<std::string>>
+timerObjects(const Target &Machine, const codegen::Description &About,
+             ScratchFolder &Scratch) {
+  return withSignature("timer", "ModelSignature", encodeSignature(About),
+                       Machine, About, Scratch);
+}
+
+Expected<std::vector<std::string>>
+tvmFfiObjects(const Target &Machine, const codegen::Description &About,
+              ScratchFolder &Scratch) {
+  std::string Signature = Bytes::copyOf<int64_t>({std::ssize(About.Inputs),
+                                                  std::ssize(About.Outputs),
+                                                  std::ssize(About.Functions)})
+                              .Data.str();
+  for (const std::string &Name : About.Functions)
+    Signature += Name + '\0';
+  return withSignature("tvm-ffi", "TvmFfiSignature", Signature, Machine, About,
+                       Scratch);
 }
 
 } // namespace tensorc::driver

@@ -14,4 +14,9 @@ Expected<std::vector<std::string>>
 timerObjects(const Target &Machine, const codegen::Description &About,
              ScratchFolder &Scratch);
 
+/// The objects that let tvm_ffi.load_module call a shared library for Linux.
+Expected<std::vector<std::string>>
+tvmFfiObjects(const Target &Machine, const codegen::Description &About,
+              ScratchFolder &Scratch);
+
 } // namespace tensorc::driver

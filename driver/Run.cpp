@@ -195,6 +195,11 @@ static Error runInput(const Input &In, const Options &O) {
   Job.Threads = R.Threads;
   Job.Repeat = R.Repeat.value_or(R.PrintTime || R.Profile ? UsualRepeat : 0);
   Job.Profile = R.Profile;
+  Job.Python = R.Python;
+  if (!Job.About.Functions.empty() && Job.Python.empty())
+    return error("the model calls the packed function '" +
+                     Job.About.Functions[0] + "', which is not registered",
+                 "give --python FILE.py, a file that registers it");
 
   TC_TRY(RunResult Result, runInChild(Job, Scratch));
   if (!R.Outputs.empty())

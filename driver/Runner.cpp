@@ -3,8 +3,16 @@
 #include "Run.h"
 
 #include "Runtime/Programs/RunnerProtocol.h"
+#include "cpu/BackEnd.h"
+
+#include "llvm/Support/Process.h"
 
 namespace tensorc::driver {
+
+static void writeText(StringRef Text, raw_ostream &OS) {
+  OS << Bytes::copyOf<int64_t>(std::ssize(Text)).Data << Text;
+  OS.write_zeros(-Text.size() % sizeof(int64_t));
+}
 
 static void writeRequest(const RunJob &Job, raw_ostream &OS) {
   auto Put = [&](const auto &Record) {
@@ -15,11 +23,8 @@ static void writeRequest(const RunJob &Job, raw_ostream &OS) {
                  std::ssize(Job.Inputs), std::ssize(Job.About.Outputs)});
   for (const std::string &Text :
        {Job.At.nameOf(Job.Library, 1), Job.About.ModuleName,
-        Job.WeightsFile.empty() ? "" : Job.At.nameOf(Job.WeightsFile, 2)}) {
-    Put(std::ssize(Text));
-    OS << Text;
-    OS.write_zeros(-Text.size() % sizeof(int64_t));
-  }
+        Job.WeightsFile.empty() ? "" : Job.At.nameOf(Job.WeightsFile, 2)})
+    writeText(Text, OS);
   for (const Array &A : Job.Inputs) {
     const DTypeInfo &Element = infoOf(A.Type.Element);
     Put(WireTensor{Element.DLPackCode, Element.Bits, std::ssize(A.Type.Dims),
@@ -64,7 +69,34 @@ static Expected<RunResult> readReply(const RunJob &Job, const Bytes &Reply) {
   return Result;
 }
 
+static Expected<RunResult> runInPython(const RunJob &Job,
+                                       ScratchFolder &Scratch) {
+  TC_CHECK(readFile(Job.Python).takeError());
+  TC_TRY(std::string Runner, Scratch.path("runner.py"));
+  TC_TRY(std::string Loader, Scratch.path("tensorc.py"));
+  TC_CHECK(writeFile(Runner, cpu::pythonSource("runner.py")));
+  TC_CHECK(writeFile(Loader, cpu::pythonSource("tensorc.py")));
+  std::vector Files{Runner, Job.Library};
+  if (!Job.WeightsFile.empty())
+    Files.push_back(Job.WeightsFile);
+  TC_TRY(std::string Request, Scratch.path("request"));
+  TC_CHECK(writeFile(Request, [&](raw_ostream &OS) {
+    writeRequest(Job, OS);
+    for (const std::string &Path : {Loader, Job.Python}) {
+      writeText(Job.At.nameOf(Path, Files.size()), OS);
+      Files.push_back(Path);
+    }
+  }));
+  Site At = Job.At;
+  At.Launcher +=
+      " " + llvm::sys::Process::GetEnv("TENSORC_PYTHON").value_or("python3");
+  TC_TRY(Bytes Contents, At.run(Files, Request, Scratch));
+  return readReply(Job, Contents);
+}
+
 Expected<RunResult> runInChild(const RunJob &Job, ScratchFolder &Scratch) {
+  if (!Job.Python.empty())
+    return runInPython(Job, Scratch);
   TC_TRY(std::string Runner, buildRunner(Job.Machine, Scratch));
   TC_TRY(std::string Request, Scratch.path("request"));
 

@@ -23,8 +23,8 @@ set_source_files_properties(Target/Settings.cpp PROPERTIES
   COMPILE_DEFINITIONS TENSORC_VERSION="${PROJECT_VERSION}")
 
 tensorc_library(Graph DEPENDS Tensor Target SOURCES
-  Graph/Builder.cpp Graph/ControlFlow.cpp Graph/Graph.cpp Graph/Printer.cpp
-  Graph/Tracking.cpp Graph/Verifier.cpp)
+  Graph/Attributes.cpp Graph/Builder.cpp Graph/ControlFlow.cpp Graph/Extern.cpp
+  Graph/Graph.cpp Graph/Printer.cpp Graph/Tracking.cpp Graph/Verifier.cpp)
 
 tensorc_library(Ops DEPENDS Graph SOURCES
   Ops/Activations.cpp Ops/Attention.cpp Ops/Attributes.cpp Ops/Axes.cpp
@@ -35,7 +35,10 @@ tensorc_library(Ops DEPENDS Graph SOURCES
   Ops/Reduction.cpp Ops/Resize.cpp Ops/Sampling.cpp Ops/Scatter.cpp
   Ops/Selection.cpp Ops/Shape.cpp Ops/Signal.cpp Ops/Slicing.cpp Ops/Window.cpp)
 
-tensorc_library(Frontend DEPENDS Ops SOURCES
+tensorc_library(Kernels DEPENDS Graph SOURCES
+  Kernels/KernelsFile.cpp Kernels/ShapeRules.cpp)
+
+tensorc_library(Frontend DEPENDS Kernels Ops SOURCES
   Frontend/GraphParser.cpp Frontend/OnnxControlFlow.cpp
   Frontend/OnnxImporter.cpp Frontend/OnnxModel.cpp Frontend/OnnxOpsets.cpp
   Frontend/OnnxOrder.cpp Frontend/OnnxProto.cpp Frontend/OnnxSequences.cpp
@@ -65,7 +68,7 @@ tensorc_library(Schedule DEPENDS Loop SOURCES
 tensorc_library(CodeGen DEPENDS Loop SOURCES
   CodeGen/Conversions.cpp CodeGen/Description.cpp CodeGen/Descriptor.cpp
   CodeGen/DeviceKernels.cpp
-  CodeGen/Expressions.cpp
+  CodeGen/Expressions.cpp CodeGen/Externals.cpp CodeGen/UserCode.cpp
   CodeGen/Header.cpp CodeGen/HostModule.cpp CodeGen/Indices.cpp
   CodeGen/Kernels.cpp CodeGen/MachineCode.cpp CodeGen/Math.cpp
   CodeGen/Program.cpp CodeGen/Runtime.cpp)
@@ -77,7 +80,7 @@ tensorc_embed(tensorcCodeGen CodeGenFiles ${files})
 
 tensorc_library(Link DEPENDS CodeGen SOURCES
   Link/Artifact.cpp Link/DataObjects.cpp Link/Imports.cpp Link/Link.cpp
-  Link/Weights.cpp)
+  Link/UserFiles.cpp Link/Weights.cpp)
 target_link_libraries(tensorcLink PRIVATE lldCOFF lldELF lldMachO lldWasm lldCommon)
 
 find_package(PkgConfig REQUIRED)

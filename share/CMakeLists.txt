@@ -11,6 +11,8 @@ include(CMakePackageConfigHelpers)
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/${package}/tensorcConfigVersion.cmake
   COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 configure_file(make/tensorc.mk ${PROJECT_BINARY_DIR}/include/tensorc.mk COPYONLY)
+# The types of the C API, for kernels that are compiled before any model is.
+configure_file(../lib/Runtime/Abi.h ${PROJECT_BINARY_DIR}/include/tensorc.h COPYONLY)
 
 set(manual ${CMAKE_CURRENT_BINARY_DIR}/tensorc.1)
 add_custom_command(OUTPUT ${manual}
@@ -22,6 +24,7 @@ install(TARGETS tensorc DESTINATION bin)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/${package}/ DESTINATION ${package})
 # make looks for included files in /usr/include and /usr/local/include.
 install(FILES make/tensorc.mk DESTINATION include)
+install(FILES ../lib/Runtime/Abi.h DESTINATION include RENAME tensorc.h)
 install(FILES ${manual} DESTINATION share/man/man1)
 install(FILES completion/tensorc.bash DESTINATION share/bash-completion/completions RENAME tensorc)
 install(FILES completion/tensorc.zsh DESTINATION share/zsh/vendor-completions RENAME _tensorc)

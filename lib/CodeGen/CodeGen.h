@@ -53,6 +53,11 @@ public:
   void embedWeights(const WeightStream &Weights);
   [[nodiscard]] bool needsWeights() const;
 
+  /// Links in what the module needs of a user's bitcode.
+  Error linkUserBitcode(StringRef Bitcode, StringRef Path);
+  /// The user's symbols that the module calls and does not hold.
+  [[nodiscard]] std::vector<std::string> missingUserSymbols() const;
+
   Error optimize();
   /// Objects that together hold the module, generated in parallel. How it is
   /// divided depends on its size alone.

@@ -1,5 +1,6 @@
 #include "CodeGen/Description.h"
 
+#include "Graph/Extern.h"
 #include "Runtime/Model.h"
 
 namespace json = llvm::json;
@@ -22,6 +23,21 @@ int64_t countPoolSlots(const loop::Module &M) {
   return Slots;
 }
 
+static std::vector<std::string> packedFunctionsOf(const loop::Module &M) {
+  std::vector<std::string> Names;
+  auto Note = [&](const loop::Stmt &S) {
+    if (S.Kind != loop::StmtKind::Extern)
+      return;
+    Callee Named = Callee::parse(S.Message);
+    if (Named.Kind == Linkage::Packed && !llvm::is_contained(Names, Named.Name))
+      Names.push_back(Named.Name);
+  };
+  for (const loop::Function &Kernel : M.Kernels)
+    walk(Kernel.Body, Note);
+  walk(M.Main.Body, Note);
+  return Names;
+}
+
 Description Description::of(const loop::Module &M, StringRef ModuleName) {
   Description D;
   D.CompilerVersion = tensorcVersion();
@@ -30,6 +46,7 @@ Description Description::of(const loop::Module &M, StringRef ModuleName) {
   D.Dimensions = M.Main.Sizes;
   D.Inputs = M.ports(loop::Role::Input);
   D.Outputs = M.ports(loop::Role::Output);
+  D.Functions = packedFunctionsOf(M);
   D.ArenaBytes =
       sessionBytes(std::ssize(D.Inputs) + std::ssize(D.Outputs),
                    std::ssize(D.Dimensions), countAxes(M), countPoolSlots(M));
@@ -43,11 +60,12 @@ Description Description::of(const loop::Module &M, StringRef ModuleName) {
           2 * sym::alignTo(sym::max(Output.Type.bytes(), 1), MemoryAlignment)
                   .offset();
   walk(M.Main.Body, [&](const loop::Stmt &S) {
-    if (S.Kind != loop::StmtKind::Call)
+    bool IsExtern = S.Kind == loop::StmtKind::Extern;
+    if (S.Kind != loop::StmtKind::Call && !IsExtern)
       return;
     bool IsKnown = !M.Main.dependsOnData({DType::F32, {S.Flops}});
-    KernelCall &Call =
-        D.Calls.emplace_back(M.Kernels[S.Callee].Name, IsKnown ? S.Flops : 0);
+    KernelCall &Call = D.Calls.emplace_back(
+        IsExtern ? S.Message : M.Kernels[S.Callee].Name, IsKnown ? S.Flops : 0);
     for (const Origin &O : S.Loc.Origins)
       Call.Nodes.push_back(O.Name);
   });
@@ -120,6 +138,7 @@ json::Object Description::toJson() const {
                               {"arena_align", int{MemoryAlignment}},
                               {"weights_size", WeightsBytes},
                               {"separate_weights", WeightsAreSeparate}}},
+      {"functions", textsToJson(Functions)},
       {"kernels", std::move(Kernels)}};
 }
 
@@ -222,6 +241,9 @@ Expected<Description> Description::fromJson(StringRef Text) {
     D.Calls.push_back({Read.string(Call, "name"),
                        Read.size(Read.field(Call, "flops")),
                        Read.strings(Call, "nodes")});
+  // Older artifacts have no such list.
+  if (Read.IsValid && Root.getAsObject()->get("functions"))
+    D.Functions = Read.strings(Root, "functions");
   if (!Read.IsValid || D.ModuleName != toIdentifier(D.ModuleName))
     return error("the artifact's description is damaged");
   return D;

@@ -26,6 +26,8 @@ struct Description {
   int64_t WeightsBytes = 0;
   bool WeightsAreSeparate = false;
   std::vector<KernelCall> Calls;
+  /// The packed functions that a session must be given.
+  std::vector<std::string> Functions;
 
   /// All but the parts that concern weights and the CPU's features.
   static Description of(const loop::Module &M, StringRef ModuleName);

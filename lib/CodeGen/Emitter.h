@@ -6,6 +6,10 @@
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
 
+namespace llvm {
+class TargetMachine;
+} // namespace llvm
+
 namespace tensorc::codegen {
 
 /// What all the functions of one module share.
@@ -127,10 +131,13 @@ protected:
   void emitLoop(const loop::Stmt &For, llvm::Value *Begin, llvm::Value *End);
   /// A parallel loop, or a statement of the host program.
   virtual void emitSpecial(const loop::Stmt &S) = 0;
+  /// Returns whether the call failed, which sets the session's error.
+  llvm::Value *emitExtern(const loop::Stmt &Call);
 
 private:
   void emitWhile(const loop::Stmt &While);
   void emitStatement(const loop::Stmt &S);
+  class ExternEmitter;
 };
 
 /// Reads LLVM text or bitcode.
@@ -147,6 +154,15 @@ Expected<std::unique_ptr<llvm::Module>> loadRuntime(ArrayRef<StringRef> Parts,
 Error linkBitcode(llvm::Module &IR, StringRef Bitcode, const Target &T);
 /// Replaces what would call a library that \p T lacks with Runtime/Support.
 Error supplySupport(llvm::Module &IR, const Target &T);
+
+/// Defines the runtime's TheExternals.
+void emitExternals(ModuleEmitter &M, const Description &D);
+/// Declares a function of the user's, under a name that cannot be the runtime's
+/// until nameUserSymbols() is called.
+llvm::FunctionCallee declareUserSymbol(llvm::Module &IR, StringRef Name,
+                                       llvm::FunctionType *Type);
+Error nameUserSymbols(llvm::Module &IR);
+void inlineUserCode(llvm::Module &IR, const llvm::TargetMachine &Machine);
 
 /// Takes the session, the buffers and the sizes.
 llvm::Function *emitKernel(ModuleEmitter &M, const loop::Function &Kernel);

@@ -98,6 +98,7 @@ Expected<HostModule> HostModule::generate(const loop::Module &M,
   Function *Run = D.hasTypedRun() ? emitTypedRun(Emitter, D) : nullptr;
   emitDescriptor(Emitter, D, Runtime, WeightsHeader,
                  IR.getNamedGlobal(DescriptionName));
+  emitExternals(Emitter, D);
   TC_CHECK(supplySupport(IR, Machine));
   // Only the entry points are visible, so any number of models link together.
   for (GlobalValue &Defined : IR.global_values())
@@ -110,6 +111,7 @@ Expected<HostModule> HostModule::generate(const loop::Module &M,
     Entry->setName(ModuleName + Suffix);
     Entry->setLinkage(GlobalValue::ExternalLinkage);
   }
+  TC_CHECK(nameUserSymbols(IR));
   TC_CHECK(
       verifyIr(IR, "internal error: code generation left invalid LLVM IR: "));
   return Host;

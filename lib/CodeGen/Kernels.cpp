@@ -59,6 +59,8 @@ void StatementEmitter::emitStatement(const Stmt &S) {
       B.CreateIntrinsic(Intrinsic::prefetch, {B.getPtrTy()},
                         {addressOf(*begin(S.Target)), /*Write=*/B.getInt32(0),
                          B.getInt32(IntoSecondLevel), /*Data=*/B.getInt32(1)});
+  } else if (S.Kind == StmtKind::Extern && &F != &M.Source.Main) {
+    emitExtern(S);
   } else if (S.Kind == StmtKind::For && S.Loop == LoopKind::Serial) {
     emitLoop(S, B.getInt64(0), emit(S.Symbol.extent()));
   } else if (S.Kind == StmtKind::For && S.Loop == LoopKind::Unrolled) {

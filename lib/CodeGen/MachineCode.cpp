@@ -67,6 +67,7 @@ Error HostModule::optimize() {
       "globaldce,function(instsimplify,simplifycfg,sroa,early-cse<memssa>,"
       "instsimplify,simplifycfg,loop-mssa(licm),early-cse,adce),globaldce";
   TC_TRY(auto Machine, machineFor(*Module));
+  inlineUserCode(*Module, *Machine);
   return runLlvmPasses(*Module, *Machine, Pipeline);
 }
 

@@ -11,10 +11,11 @@ using loop::Role;
 using loop::Stmt;
 using loop::StmtKind;
 
-static bool checksIndices(const loop::Function &Kernel) {
+static bool mayFail(const loop::Function &Kernel) {
   bool Checks = false;
   walk(Kernel.Body, [&](const Stmt &S) {
-    Checks |= contains(S.Value, Op::Checked) || contains(S.Target, Op::Checked);
+    Checks |= S.Kind == StmtKind::Extern || contains(S.Value, Op::Checked) ||
+              contains(S.Target, Op::Checked);
   });
   return Checks;
 }
@@ -106,7 +107,7 @@ public:
             B.getPtrTy(), element(B.getPtrTy(), Into->getArg(2), portOf(Slot)));
     }
     walk(F.Body, [&](const Stmt &S) {
-      if (S.Kind == StmtKind::Call)
+      if (S.Kind == StmtKind::Call || S.Kind == StmtKind::Extern)
         CallNumbers.try_emplace(&S, CallNumbers.size());
       HostWrites |= S.Kind == StmtKind::Call
                         ? !M.Source.Kernels[S.Callee].isOnDevice()
@@ -220,7 +221,7 @@ private:
       Arguments.push_back(emit(Size));
     B.CreateCall(Kernels[Call.Callee], Arguments);
     callRuntime("programMark", {Session, B.getInt64(CallNumbers[&Call])});
-    if (checksIndices(Kernel))
+    if (mayFail(Kernel))
       stopIf(B.CreateIsNotNull(callRuntime("programHasFailed", {Session})));
   }
 
@@ -252,6 +253,9 @@ private:
       reserve(DeviceSlots[S.Buffers[0]], F.Buffers[S.Buffers[0]].Type.bytes());
     } else if (S.Kind == StmtKind::Call) {
       emitCall(S);
+    } else if (S.Kind == StmtKind::Extern) {
+      stopIf(emitExtern(S));
+      callRuntime("programMark", {Session, B.getInt64(CallNumbers[&S])});
     } else if (S.Kind == StmtKind::Allocate) {
       emitAllocate(S.Buffers[0]);
     } else if (S.Kind == StmtKind::Check) {

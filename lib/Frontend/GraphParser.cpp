@@ -1,5 +1,6 @@
 // Reads graph text. docs/ir.md has the grammar.
 #include "Frontend/Frontend.h"
+#include "Graph/Extern.h"
 #include "Ops/Operators.h"
 #include "Scalar/Rewrite.h"
 #include "Scalar/Text.h"
@@ -90,14 +91,6 @@ private:
     } while (P.accept(","));
   }
 
-  bool atReal() {
-    Parser Ahead = P;
-    Ahead.accept("-");
-    return Ahead.at("inf") || Ahead.at("nan") ||
-           (Ahead.kind() == Parser::Kind::Number &&
-            Ahead.spelling().find_first_of(".eE") != StringRef::npos);
-  }
-
   /// A tensor's name, `none`, or a literal: `2`, `0.5`, `0.5:f16` or `[N, 3]`.
   Value parseOperand(Builder &B) {
     if (P.accept("none"))
@@ -106,7 +99,7 @@ private:
       Shape Sizes = Symbols.parseList(P);
       return ops::sizes(B, Sizes);
     }
-    if (P.kind() != Parser::Kind::Number && !atReal() && !P.at("-") &&
+    if (P.kind() != Parser::Kind::Number && !atReal(P) && !P.at("-") &&
         !P.at("true") && !P.at("false"))
       return find(parseName());
     Parser::Position Where = P.position();
@@ -120,27 +113,6 @@ private:
     if (P.at("none"))
       P.failExpecting("a tensor");
     return parseOperand(B);
-  }
-
-  Attribute parseAttribute() {
-    if (P.at("[")) {
-      Parser Ahead = P;
-      bool IsReal = false;
-      for (; !P.atEnd() && !P.at("]"); P.advance())
-        IsReal |= atReal();
-      P = Ahead;
-      if (!IsReal)
-        return Symbols.parseList(P);
-      std::vector<double> Reals;
-      P.list("[", "]",
-             [&] { Reals.push_back(parseNumber(P, DType::F32).Real); });
-      return Reals;
-    }
-    if (atReal())
-      return parseNumber(P, DType::F32).Real;
-    if (P.kind() == Parser::Kind::Number || P.at("-"))
-      return P.integer();
-    return P.name();
   }
 
   /// Skips to the origins, as a node needs them before its trailer has meaning.
@@ -215,20 +187,24 @@ private:
   std::vector<Value> parseOperator(Builder &B, size_t Count) {
     std::string Operator = P.word();
     std::vector<Value> Inputs;
-    Attributes Attrs;
     P.list("(", ")", [&] { Inputs.push_back(parseOperand(B)); });
-    if (P.at("{"))
-      P.list("{", "}", [&] {
-        Parser::Position Where = P.position();
-        std::string Key = P.word();
-        P.expect("=");
-        if (!Attrs.emplace(Key, parseAttribute()).second)
-          P.fail(Where, "'" + Key + "' is given twice");
-      });
+    Attributes Attrs = parseAttributes(P, Symbols);
     if (P.failed())
       return {};
     B.Loc = peekLocation(B.Loc);
     return finish(ops::addOperator(B, Operator, Inputs, Attrs, Count));
+  }
+
+  std::vector<Value> parseExtern(Builder &B) {
+    Node N{.Kind = NodeKind::Extern, .Name = P.string()};
+    P.list("(", ")", [&] { N.Inputs.push_back(parsePresentOperand(B)); });
+    N.Attrs = parseAttributes(P, Symbols);
+    P.expect("->");
+    P.list("(", ")", [&] {
+      N.Outputs.push_back(makeValue(TensorType::parse(P, Symbols)));
+    });
+    B.Loc = peekLocation(B.Loc);
+    return B.add(std::move(N)).Outputs;
   }
 
   Value parseConstant() {
@@ -410,6 +386,8 @@ private:
       Results = {parseCompute(B)};
     else if (P.accept("update"))
       Results = {parseUpdate(B, Names[0])};
+    else if (P.accept("extern"))
+      Results = parseExtern(B);
     else if (P.accept("if"))
       Results = parseIf(B);
     else if (P.accept("loop"))

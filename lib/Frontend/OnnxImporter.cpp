@@ -1,6 +1,7 @@
 #include "Frontend/OnnxImporter.h"
 
 #include "Frontend/OnnxOpsets.h"
+#include "Kernels/UserKernels.h"
 #include "Ops/Operators.h"
 
 namespace tensorc::onnx {
@@ -124,6 +125,26 @@ static Expected<Items> importOperator(Site &At) {
   return asItems(Results);
 }
 
+static Expected<Items> importCustom(Site &At, const CustomOperator &Declared) {
+  TC_TRY(auto Operands, At.tensors());
+  graph::Attributes Attrs;
+  for (const Attribute &A : At.N.Attributes) {
+    if (!A.Plain)
+      return At.fail("the attribute '" + A.Name + "' is not supported");
+    Attrs[A.Name.str()] = *A.Plain;
+  }
+  if (At.N.Outputs.size() > Declared.Outputs.size())
+    return At.fail(text("it has {0}, but is declared with {1}",
+                        plural(At.N.Outputs.size(), "output"),
+                        Declared.Outputs.size()));
+  TC_TRY(auto Results, Declared.call(At.B, Operands, Attrs));
+  return asItems(Results);
+}
+
+const CustomOperator *customOperatorOf(const Model &M, const Node &N) {
+  return M.Custom ? M.Custom->find(N.Domain, N.Operator) : nullptr;
+}
+
 Expected<Value> Scope::read(const Tensor &T) const {
   return T.IsSparse ? readSparseTensor(M.File, T.Encoded)
                     : readTensor(M.File, T.Encoded);
@@ -215,7 +236,8 @@ Expected<Items> Scope::importNode(const Node &N, const Location &Loc) {
   Site At{*this, resolve(N), Into};
   At.B.Loc = Loc;
   const Function *Callee = M.functionOf(N);
-  if (!Callee && !isBuiltIn(N))
+  const CustomOperator *Custom = customOperatorOf(M, N);
+  if (!Custom && !Callee && !isBuiltIn(N))
     return unknownResults(N);
   for (StringRef Name : N.Inputs) {
     TC_TRY(std::optional<Item> Input, Name.empty() ? Item() : find(Name));
@@ -225,6 +247,8 @@ Expected<Items> Scope::importNode(const Node &N, const Location &Loc) {
       return unknownResults(N);
     At.Inputs.push_back(*Input);
   }
+  if (Custom)
+    return importCustom(At, *Custom);
   if (Callee)
     return call(At, *Callee);
   const Form *Special = findForm(N.Operator);

@@ -4,6 +4,10 @@
 #include "Frontend/OnnxProto.h"
 #include "Graph/Builder.h"
 
+namespace tensorc {
+struct CustomOperator;
+} // namespace tensorc
+
 namespace tensorc::onnx {
 
 /// What a name stands for: a tensor, a sequence, or neither, for an optional
@@ -51,6 +55,8 @@ ArrayRef<Form> controlFlowForms();
 ArrayRef<Form> sequenceForms();
 
 bool isBuiltIn(const Node &N);
+/// What the user declares for \p N, which comes before any other meaning.
+const CustomOperator *customOperatorOf(const Model &M, const Node &N);
 
 /// The nodes of \p G, each after those that it needs. Files should be in that
 /// order already, but runtimes do not insist.

@@ -75,6 +75,7 @@ struct Model {
   Graph Main{};
   /// By domain, name and overload.
   std::map<std::tuple<StringRef, StringRef, StringRef>, Function> Functions{};
+  const UserKernels *Custom = nullptr;
 
   [[nodiscard]] const Function *functionOf(const Node &N) const;
 };

@@ -75,6 +75,9 @@ enum class NodeKind : uint8_t {
   /// axis. Defines has the carried dimensions that change between iterations,
   /// and then the stacks' dimensions that are not known beforehand.
   Loop,
+  /// Calls Name on the host with Inputs, Outputs and Attrs. Graph/Extern.h says
+  /// what a name refers to. No pass sees inside it.
+  Extern,
 };
 
 struct Node {

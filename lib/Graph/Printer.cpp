@@ -1,23 +1,7 @@
-#include "Graph/Graph.h"
+#include "Graph/Extern.h"
 #include "Scalar/Text.h"
 
 namespace tensorc::graph {
-
-std::string toText(const Attribute &A, sym::Printer &Symbols) {
-  auto Real = [](double V) { return numberToText(DType::F32, {.Real = V}); };
-  if (const auto *Int = std::get_if<int64_t>(&A))
-    return std::to_string(*Int);
-  if (const auto *Float = std::get_if<double>(&A))
-    return Real(*Float);
-  if (const auto *String = std::get_if<std::string>(&A))
-    return quote(*String);
-  if (const auto *Ints = std::get_if<Shape>(&A))
-    return Symbols.str(*Ints);
-  return "[" +
-         llvm::join(llvm::map_to_vector(std::get<std::vector<double>>(A), Real),
-                    ", ") +
-         "]";
-}
 
 namespace {
 
@@ -109,16 +93,10 @@ private:
   std::string body(const Node &N) { return expression(N, N.Body); }
 
   void printOperator(const Node &N) {
-    OS << N.Name << '(';
+    OS << (N.Kind == NodeKind::Extern ? "extern " + quote(N.Name) : N.Name)
+       << '(';
     printRefs(N.Inputs);
-    OS << ')';
-    if (!N.Attrs.empty()) {
-      OS << " {";
-      llvm::interleaveComma(N.Attrs, OS, [&](const auto &Entry) {
-        OS << Entry.first << " = " << toText(Entry.second, Symbols);
-      });
-      OS << '}';
-    }
+    OS << ')' << toText(N.Attrs, Symbols);
     printDefines(N.Defines);
     printTypes(N);
   }
@@ -165,6 +143,7 @@ private:
     OS << (N.Outputs.empty() ? "" : " = ");
     switch (N.Kind) {
     case NodeKind::Operator:
+    case NodeKind::Extern:
       printOperator(N);
       break;
     case NodeKind::Compute:

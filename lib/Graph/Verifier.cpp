@@ -1,4 +1,4 @@
-#include "Graph/Graph.h"
+#include "Graph/Extern.h"
 #include "Scalar/Rewrite.h"
 
 namespace tensorc::graph {
@@ -107,10 +107,20 @@ private:
     return Error::success();
   }
 
+  Error verifyExtern(const Node &N) {
+    if (std::string Why = Callee::parse(N.Name).whyInvalid(); !Why.empty())
+      return N.Loc.error(Why);
+    for (const sym::Expr &Size : sizesIn(N.Attrs))
+      TC_CHECK(verifySymbols(N.Loc, Size));
+    return Error::success();
+  }
+
   Error verifyNode(const Node &N) {
     TC_CHECK(verifyUses(N.Loc, N.Inputs));
     if (N.Body)
       TC_CHECK(verifyBody(N));
+    if (N.Kind == NodeKind::Extern)
+      TC_CHECK(verifyExtern(N));
     for (const sym::Symbol &S : N.Defines)
       Visible.insert(S.key());
     if (N.Kind != NodeKind::Operator)

@@ -43,6 +43,14 @@ static constexpr Exports Glibc[] = {
      "pthread_cond_broadcast pthread_cond_wait"},
     {"libdl.so.2", {}, "dlerror dlopen dlsym"},
     {"libm.so.6", {}, MathFunctions},
+    // Only a user's kernels call these.
+    {"libc.so.6", {}, "abort calloc realloc strcmp"},
+    {"libc.so.6", VersionTuple(2, 4), "__stack_chk_fail"},
+    {"libm.so.6",
+     {},
+     "atan2 atan2f erff exp2 exp2f expf expm1 expm1f fma fmaf fmax fmaxf fmin "
+     "fminf log1p log1pf log2 log2f logf round roundf sincos sincosf sqrt "
+     "sqrtf tanhf trunc truncf"},
 };
 
 static constexpr StringRef OnlyOnAndroid = "__libc_init";

@@ -1,4 +1,5 @@
 #include "Link/Lld.h"
+#include "Link/UserFiles.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/Object/ArchiveWriter.h"
@@ -72,6 +73,13 @@ static Expected<Arguments> elfArguments(const Job &J, ScratchFolder &Scratch) {
   else
     llvm::append_values(All, "--pie",
                         "--dynamic-linker=" + dynamicLinker(J.Machine));
+  if (J.Kind == Product::SharedLibrary && !J.UserFiles.empty()) {
+    TC_TRY(std::string Script, Scratch.path("exports.map"));
+    TC_CHECK(writeFile(Script, "{ global: __tvm_ffi_*; " +
+                                   llvm::join(J.Exports, "; ") +
+                                   "; local: *; };"));
+    All.push_back("--version-script=" + Script);
+  }
   if (J.Machine.On->Os == System::Android)
     All.emplace_back("-zmax-page-size=16384");
   // Weights in the middle would put the data out of the code's reach.
@@ -115,13 +123,14 @@ Error link(const Job &J, ScratchFolder &Scratch) {
   TC_TRY(Arguments All,
          On.isElf() ? elfArguments(J, Scratch) : otherArguments(J));
   llvm::append_range(All, J.Objects);
+  llvm::append_range(All, J.UserFiles);
   if (J.Kind != Product::Object) {
     TC_TRY(auto Stubs, writeSystemStubs(On, Scratch));
     llvm::append_range(All, Stubs);
   }
   if (On.isElf()) {
     All.push_back("--output=" + J.Output);
-    return runLld(On, All);
+    return blameUserFile(runLld(On, All), J.UserFiles);
   }
   // The other formats hold the file's own name, which must not be a temporary
   // one.
@@ -130,7 +139,7 @@ Error link(const Job &J, ScratchFolder &Scratch) {
                                        : llvm::sys::path::filename(J.Soname)));
   llvm::append_range(All, On.Os == System::Windows ? Arguments{"/out:" + Named}
                                                    : Arguments{"-o", Named});
-  TC_CHECK(runLld(On, All));
+  TC_CHECK(blameUserFile(runLld(On, All), J.UserFiles));
   std::error_code Code = llvm::sys::fs::copy_file(Named, J.Output);
   if (llvm::ErrorOr<llvm::sys::fs::perms> Mode =
           llvm::sys::fs::getPermissions(Named);
@@ -156,10 +165,11 @@ Error archive(const Job &J, StringRef Stem, ScratchFolder &Scratch) {
   using llvm::object::Archive;
   const Platform &On = *J.Machine.On;
   std::vector<std::string> Paths = J.Objects;
+  llvm::append_range(Paths, J.UserFiles);
   // Only ELF objects can be merged.
   if (On.isElf()) {
     TC_TRY(std::string Whole, Scratch.path("whole.o"));
-    TC_CHECK(link({Product::Object, J.Machine, J.Objects, Whole}, Scratch));
+    TC_CHECK(link({Product::Object, J.Machine, Paths, Whole}, Scratch));
     Paths = {Whole};
   }
   std::vector<Bytes> Contents;

@@ -16,6 +16,8 @@ struct Job {
   std::string Soname{};
   std::vector<std::string> Exports{};
   int64_t WeightsBytes = 0;
+  /// The user's objects, archives and libraries. Their symbols stay private.
+  std::vector<std::string> UserFiles{};
 };
 
 /// Code cannot reach past this many bytes of weights, unless they come last,

@@ -7,6 +7,9 @@
 #include "Tensor/ConstantText.h"
 #include "Tensor/TensorType.h"
 
+#include <map>
+#include <variant>
+
 namespace tensorc::loop {
 
 enum class Role : uint8_t {
@@ -73,7 +76,25 @@ enum class StmtKind : uint8_t {
   SetSize,  ///< Symbol = Value. Fails with Message if that is not a size.
   Copy,     ///< All of Buffers[0] to Buffers[1], one of which is on the device.
   Allocate, ///< Gives Buffers[0] memory for its size, which depends on data.
+  /// Calls what Message names, as Graph/Extern.h has it, with Views of Buffers
+  /// and with Scalars. A kernel may hold one too: a micro-kernel.
+  Extern,
 };
+
+/// A buffer, or part of one, as a tensor for external code.
+struct View {
+  TensorType Type; ///< Row-major, unless there are Strides.
+  Shape Strides{};
+  sym::Expr Start{};
+  bool IsWritten = false;
+};
+
+/// The same type as a graph's attributes.
+using NamedScalars =
+    std::map<std::string,
+             std::variant<int64_t, double, std::string, std::vector<sym::Expr>,
+                          std::vector<double>>,
+             std::less<>>;
 
 struct Stmt {
   StmtKind Kind;
@@ -90,6 +111,9 @@ struct Stmt {
   std::vector<sym::Expr> Sizes{};
   sym::Expr Flops{}; ///< Of the source nodes, for profiles.
   Location Loc{};
+
+  std::vector<View> Views{};
+  NamedScalars Scalars{};
 };
 using Block = std::vector<Stmt>;
 

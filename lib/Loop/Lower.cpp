@@ -127,6 +127,29 @@ void Lowering::lowerCheck(const Node &N, Block &Into) {
                   .Message = N.Message});
 }
 
+static View viewOf(const TensorType &Type, bool IsWritten) {
+  View Whole{.Type = Type.rowMajor(), .IsWritten = IsWritten};
+  for (size_t Axis = 0; Axis < Type.Order.size(); ++Axis) {
+    Shape Step(Type.rank());
+    Step[Axis] = 1;
+    Whole.Strides.push_back(Type.offsetOf(Step));
+  }
+  return Whole;
+}
+
+void Lowering::lowerExtern(const Node &N, Block &Into) {
+  Stmt Call{.Kind = StmtKind::Extern,
+            .Message = N.Name,
+            .Loc = N.Loc,
+            .Scalars = N.Attrs};
+  for (const Value &V : llvm::concat<const Value>(N.Inputs, N.Outputs)) {
+    Call.Buffers.push_back(slotOf(V));
+    if (Call.Views.emplace_back(viewOf(V->Type, V->Producer == &N)).IsWritten)
+      allocate(slotOf(V), Into);
+  }
+  Into.push_back(std::move(Call));
+}
+
 Error Lowering::lowerRegion(const graph::Region &R, Block &Into) {
   DenseSet<const graph::Tensor *> Local;
   for (const Value &Param : R.Params)
@@ -157,6 +180,9 @@ Error Lowering::lowerRegion(const graph::Region &R, Block &Into) {
                       .Symbol = N.Defines[0],
                       .Value = flatten(N.Body, N.Inputs),
                       .Message = N.Message});
+      break;
+    case NodeKind::Extern:
+      lowerExtern(N, Into);
       break;
     case NodeKind::If:
       TC_CHECK(lowerIf(N, Into));

@@ -34,6 +34,7 @@ private:
   void copy(const Value &From, unsigned To, Block &Into);
   void lowerUpdate(const Node &N, bool OwnsBase, Block &Into);
   void lowerCheck(const Node &N, Block &Into);
+  void lowerExtern(const Node &N, Block &Into);
   Error lowerRegion(const graph::Region &R, Block &Into);
 
   // LowerControlFlow.cpp

@@ -1,4 +1,5 @@
 // Reads loop IR text. docs/ir.md has the grammar.
+#include "Graph/Extern.h"
 #include "Loop/Loop.h"
 #include "Loop/Spelling.h"
 #include "Scalar/Text.h"
@@ -125,6 +126,24 @@ private:
     return S;
   }
 
+  Stmt parseExtern() {
+    Stmt S{.Kind = StmtKind::Extern, .Message = P.string()};
+    P.list("(", ")", [&] {
+      View &V = S.Views.emplace_back();
+      V.IsWritten = P.accept("out");
+      S.Buffers.push_back(parseBufferName());
+      P.expect(":");
+      V.Type = TensorType::parse(P, Symbols);
+      if (P.accept("at"))
+        V.Start = parseInParentheses();
+      if (P.accept("strides"))
+        V.Strides = Symbols.parseList(P);
+    });
+    S.Scalars = graph::parseAttributes(P, Symbols);
+    S.Loc.parseOrigins(P);
+    return S;
+  }
+
   Block parseBlock() {
     P.expect("{");
     return parseStatements();
@@ -158,6 +177,8 @@ private:
     }
     if (P.accept("call"))
       return parseCall();
+    if (P.accept("extern"))
+      return parseExtern();
     if (P.accept("check"))
       return parseFallible(StmtKind::Check);
     if (P.accept("allocate"))

@@ -1,3 +1,4 @@
+#include "Graph/Extern.h"
 #include "Loop/Loop.h"
 #include "Loop/Spelling.h"
 #include "Scalar/Text.h"
@@ -95,6 +96,21 @@ private:
     printBody(S.Else, Depth);
   }
 
+  void printExtern(const Stmt &S) {
+    OS << "extern " << quote(S.Message) << '(';
+    llvm::interleaveComma(llvm::seq(S.Views.size()), OS, [&](size_t Number) {
+      const View &V = S.Views[Number];
+      OS << (V.IsWritten ? "out %" : "%") << Buffers[S.Buffers[Number]] << ": "
+         << V.Type.str(Symbols);
+      if (V.Start != 0)
+        OS << " at(" << Symbols.str(V.Start) << ')';
+      if (!V.Strides.empty())
+        OS << " strides" << Symbols.str(V.Strides);
+    });
+    OS << ')' << graph::toText(S.Scalars, Symbols);
+    S.Loc.print(OS);
+  }
+
   void printStmt(const Stmt &S, unsigned Depth) {
     switch (S.Kind) {
     case StmtKind::For:
@@ -126,6 +142,9 @@ private:
       break;
     case StmtKind::Call:
       printCall(S);
+      break;
+    case StmtKind::Extern:
+      printExtern(S);
       break;
     case StmtKind::Check:
       OS << "check " << str(S.Value) << " else " << quote(S.Message);

@@ -1,3 +1,4 @@
+#include "Graph/Extern.h"
 #include "Loop/Loop.h"
 #include "Scalar/Rewrite.h"
 
@@ -194,9 +195,43 @@ private:
     return "";
   }
 
+  Why checkView(const View &V, const Buffer &B) {
+    if (!llvm::all_of(llvm::concat<const sym::Expr>(V.Type.Dims, V.Strides,
+                                                    ArrayRef(V.Start)),
+                      [&](const sym::Expr &E) { return isInScope(E); }))
+      return "a size is not in scope";
+    if (!V.Type.Order.empty() ||
+        (!V.Strides.empty() && V.Strides.size() != V.Type.rank()))
+      return "a tensor is row-major, or has a stride for each axis";
+    if (V.Type.buffer().Element != B.Type.buffer().Element ||
+        sym::provablyLess(B.Type.buffer().count(), V.Type.buffer().count()))
+      return text("%{0} is {1}, and cannot be passed as {2}", B.Name,
+                  B.Type.str(), V.Type.str());
+    return V.IsWritten && !B.isWritable() ? "%" + B.Name + " cannot be written"
+                                          : "";
+  }
+
+  Why checkExtern(const Stmt &S) {
+    Callee Named = Callee::parse(S.Message);
+    if (!IsHost && (Named.Kind == Linkage::Offload || !S.Scalars.empty()))
+      return "a kernel can only call a micro-kernel";
+    if (Named.Kind == Linkage::Packed &&
+        llvm::any_of(F.Body, [](const Stmt &Outer) {
+          return Outer.Loop == LoopKind::Parallel;
+        }))
+      return "a kernel with a parallel loop cannot call a packed function";
+    for (auto [V, Slot] : llvm::zip_equal(S.Views, S.Buffers))
+      if (Why Reason = checkView(V, F.Buffers[Slot]); !Reason.empty())
+        return Reason;
+    return llvm::all_of(graph::sizesIn(S.Scalars),
+                        [&](const sym::Expr &E) { return isInScope(E); })
+               ? Named.whyInvalid()
+               : "a size is not in scope";
+  }
+
   Why checkStmt(const Stmt &S, bool Outermost) {
     constexpr int64_t MaxUnrolled = 1024;
-    if (S.Kind >= StmtKind::Call && !IsHost)
+    if (S.Kind >= StmtKind::Call && S.Kind != StmtKind::Extern && !IsHost)
       return "this statement belongs in the host program";
     bool MayReduce = S.Kind == StmtKind::Assign && !IsHost && !IsScheduled;
     for (const Why &Reason : {checkExpression(S.Target, false),
@@ -234,6 +269,8 @@ private:
                  : "only an element can be prefetched";
     case StmtKind::Call:
       return checkCall(S);
+    case StmtKind::Extern:
+      return checkExtern(S);
     case StmtKind::SetSize:
       return llvm::is_contained(F.DataSizes, S.Symbol) && IsOne(DType::I64)
                  ? ""

@@ -110,4 +110,53 @@ typedef struct tensorc_device_options {
 } tensorc_device_options;
 
 #endif /* TENSORC_EXTENSION_DEVICE */
+
+#ifndef TENSORC_FUNCTIONS_VERSION
+#define TENSORC_FUNCTIONS_VERSION 1
+
+/* A status: a user's function, or a library that does part of the work,
+   failed. */
+enum { TENSORC_EXTERNAL_ERROR = 7 };
+
+enum {
+  TENSORC_VALUE_INPUT = 1,  /* A tensor to read. */
+  TENSORC_VALUE_OUTPUT = 2, /* A tensor to write. */
+  TENSORC_VALUE_INTEGER = 3,
+  TENSORC_VALUE_REAL = 4,
+  TENSORC_VALUE_STRING = 5
+};
+typedef struct tensorc_value {
+  int32_t kind;
+  const char *name; /* An attribute's. NULL for an input or an output. */
+  union {
+    const tensorc_tensor *tensor;
+    int64_t integer;
+    double real;
+    const char *string;
+  } as;
+} tensorc_value;
+
+/* Takes the inputs, the outputs, and then the attributes in the order of their
+   names. Returns 0, or else fails the model's call. It may then set *message to
+   a text that outlives this call. */
+typedef int tensorc_function(void *context, const tensorc_value *values,
+                             size_t count, const char **message);
+
+typedef struct tensorc_named_function {
+  const char *name;
+  tensorc_function *function;
+  void *context;
+} tensorc_named_function;
+
+enum { TENSORC_EXTENSION_FUNCTIONS = 3 };
+
+/* The packed functions that a model calls by name, from the thread that runs
+   it. This struct and its array must outlive the session. */
+typedef struct tensorc_functions {
+  tensorc_extension header;
+  const tensorc_named_function *functions;
+  size_t count;
+} tensorc_functions;
+
+#endif /* TENSORC_FUNCTIONS_VERSION */
 /* NOLINTEND(readability-identifier-naming) */

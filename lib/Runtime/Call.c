@@ -122,7 +122,7 @@ void programFail(tensorc_session *S, const char *Message) {
 }
 
 int programHasFailed(const tensorc_session *S) {
-  return S->KernelFailure != NULL;
+  return S->KernelFailure != NULL || S->Status != TENSORC_OK;
 }
 
 /// It wraps well below the largest size.

@@ -1,6 +1,6 @@
 // Creating and destroying sessions. The compiler exports each function named
 // entry* under the module's name.
-#include "Runtime/Session.h"
+#include "Runtime/Externals.h"
 
 static int64_t portCount(void) {
   return TheModel.InputCount + TheModel.OutputCount;
@@ -45,6 +45,10 @@ static int readExtensions(tensorc_session *S, const tensorc_extension *Next,
       *Device = (const tensorc_device_options *)Next;
       continue;
     }
+    if (Next->tag == TENSORC_EXTENSION_FUNCTIONS) {
+      S->Functions = (const tensorc_functions *)Next;
+      continue;
+    }
     if (Next->tag != TENSORC_EXTENSION_PROFILE)
       return fail(S, TENSORC_INVALID_ARGUMENT,
                   "this artifact does not know the option with tag %d",
@@ -83,7 +87,7 @@ static int initialize(tensorc_session *S, const tensorc_options *Options,
                       (char *)S + (Size & ~(size_t)(MemoryAlignment - 1))};
   S->Threads =
       startThreads(S->Device && Options->threads == 0 ? 1 : Options->threads);
-  return TENSORC_OK;
+  return startExternals(S);
 }
 
 int entryCreate(const tensorc_options *Options, tensorc_session **Session) {
@@ -122,6 +126,7 @@ int entryCreate(const tensorc_options *Options, tensorc_session **Session) {
 void entryDestroy(tensorc_session *S) {
   if (!S || S->Model != &TheModel)
     return;
+  stopExternals(S);
   stopThreads(S->Threads);
   closeDevice(S);
   closeWeights(S);

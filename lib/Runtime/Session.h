@@ -73,6 +73,9 @@ struct tensorc_session {
   uint64_t *Profile;
   uint64_t LastMark;
 
+  const tensorc_functions *Functions;
+  void *Offload; ///< The offload library's state.
+
   char *LongError; ///< Stands in for Error, if that could not hold a log.
   size_t ErrorLength;
   char Error[512];
@@ -129,6 +132,8 @@ int checkCpu(tensorc_session *S);
 /// Null if \p Count, or the default for zero, is one thread.
 struct ThreadPool *startThreads(int32_t Count);
 void stopThreads(struct ThreadPool *Pool);
+/// With the caller's. Only where there are threads.
+int32_t countThreads(const struct ThreadPool *Pool);
 /// Says whether more parallel loops are about to follow.
 void expectWork(struct ThreadPool *Pool, bool Expected);
 

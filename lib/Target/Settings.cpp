@@ -44,6 +44,8 @@ void Settings::print(raw_ostream &OS) const {
     OS << "optimize O" << OptLevel << '\n';
   if (StrictMath)
     OS << "math strict\n";
+  if (!Offload.empty())
+    OS << "offload " << quote(Offload) << '\n';
 }
 
 static Stage parseFirstLine(Parser &P) {
@@ -92,6 +94,8 @@ Settings Settings::parse(Parser &P) {
         P.failExpecting("O0, O1, O2, O3 or Os");
       else
         S.OptLevel = P.word()[1];
+    } else if (P.accept("offload")) {
+      S.Offload = P.name();
     } else if (P.accept("math")) {
       P.expect("strict");
       S.StrictMath = true;

@@ -38,12 +38,31 @@ constexpr int64_t GraphFormatVersion = 1;
 /// An error unless \p Version, the stamp of a build intermediate, is ours.
 Error checkStamp(StringRef Version);
 
+struct UserKernels;
+namespace loop {
+struct Choices;
+} // namespace loop
+namespace offload {
+struct Library;
+} // namespace offload
+
+/// What a build takes from outside the compiler. The driver fills this in from
+/// flags, and no stage's file remembers it.
+struct OutsideCode {
+  std::shared_ptr<const UserKernels> Kernels{};
+  std::shared_ptr<loop::Choices> Tuning{};
+  const offload::Library *Library = nullptr;
+  bool DumpOffloads = false;
+};
+
 struct Settings {
   Stage Reached = Stage::Graph;
   std::string ModuleName; ///< Empty unless the user gave one.
   TargetName Machine;
   char OptLevel = '2'; ///< '0' to '3', or 's'.
   bool StrictMath = false;
+  std::string Offload{}; ///< The name of Outside.Library.
+  OutsideCode Outside{};
 
   [[nodiscard]] bool optimizes() const { return OptLevel != '0'; }
 

@@ -39,7 +39,8 @@ Error mergeCommon(Graph &G) {
   Rewriter R(G);
   return R.run([&](Node &N, Builder &) -> Rewriter::Outcome {
     if (!N.Defines.empty() || N.Kind == NodeKind::Update ||
-        N.Kind == NodeKind::If || N.Kind == NodeKind::Loop)
+        N.Kind == NodeKind::If || N.Kind == NodeKind::Loop ||
+        N.Kind == NodeKind::Extern)
       return keep();
     auto &Candidates = Seen[keyOf(N, Symbols)];
     for (auto [Home, Earlier] : Candidates)

@@ -3,7 +3,8 @@
 // Kernels are vectorised along their result's innermost axis. A sum weighted by
 // constants is fastest along an axis of the weights, which can be packed at
 // compile time: that puts a convolution's channels last. Other kernels follow
-// their inputs, and whatever leaves a region is row-major.
+// their inputs, and whatever leaves a region or goes to external code is
+// row-major.
 #include "Scalar/Rewrite.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Rewriter.h"
@@ -108,7 +109,16 @@ Error chooseLayouts(Graph &G) {
     for (const Value &Result : R.Results)
       Leaving.insert(Result.get());
   });
+  walk(G.Main, [&](const Node &N) {
+    for (const Value &Input : N.Inputs)
+      if (N.Kind == NodeKind::Extern && Input->Type.Order.empty())
+        Leaving.insert(Input.get());
+  });
   TC_CHECK(Rewriter(G).run([&](Node &N, Builder &B) {
+    for (Value &Input : N.Inputs)
+      if (N.Kind == NodeKind::Extern && Leaving.contains(Input.get()) &&
+          !Input->Type.Order.empty())
+        Input = B.copy(Input);
     if (N.Kind != NodeKind::Compute || !N.Outputs[0]->Type.Order.empty())
       return keep();
     TensorType &Type = N.Outputs[0]->Type;

@@ -10,22 +10,28 @@ This file needs only NumPy, and can be copied into a project.
 
 import ctypes
 import json
+import math
 import mmap
 import os
 import threading
 import weakref
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import numpy.typing as npt
 
-__all__ = ["Error", "Model", "load"]
+__all__ = ["Error", "Model", "load", "register"]
 
 Array = npt.NDArray[Any]
 Path = str | os.PathLike[str]
+Function = Callable[..., object]
+Functions = Mapping[str, Function]
 
 _ABI_VERSION = 1
 _CPU = 1
+_FUNCTIONS_TAG = 3
+_INPUT, _OUTPUT, _INTEGER, _REAL, _STRING = range(1, 6)
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 
 
@@ -93,6 +99,54 @@ class _Tensor(ctypes.Structure):
     )
 
 
+class _Contents(ctypes.Union):
+    _fields_ = (
+        ("tensor", ctypes.POINTER(_Tensor)),
+        ("integer", ctypes.c_int64),
+        ("real", ctypes.c_double),
+        ("string", ctypes.c_char_p),
+    )
+
+
+class _Value(ctypes.Structure):
+    _fields_ = (("kind", ctypes.c_int32), ("name", ctypes.c_char_p), ("held", _Contents))
+
+
+_Callback = ctypes.CFUNCTYPE(
+    ctypes.c_int,
+    ctypes.c_void_p,
+    ctypes.POINTER(_Value),
+    ctypes.c_size_t,
+    ctypes.POINTER(ctypes.c_char_p),
+)
+
+
+class _NamedFunction(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("function", _Callback), ("context", ctypes.c_void_p))
+
+
+class _Functions(ctypes.Structure):
+    _fields_ = (
+        ("tag", ctypes.c_uint32),
+        ("next", ctypes.c_void_p),
+        ("functions", ctypes.POINTER(_NamedFunction)),
+        ("count", ctypes.c_size_t),
+    )
+
+
+_registered: dict[str, Function] = {}
+
+
+def register(name: str) -> Callable[[Function], Function]:
+    """A decorator that offers a packed function to every model that is loaded later."""
+
+    def add(function: Function) -> Function:
+        _registered[name] = function
+        return function
+
+    return add
+
+
 def _dtype(name: str) -> np.dtype[Any]:
     """Without ml_dtypes, the types that NumPy lacks travel as their bits."""
     if name in _EXTRA_TYPES:
@@ -148,6 +202,36 @@ def _copy_out(tensor: _Tensor, port: dict[str, Any]) -> Array:
     return np.packbits(each, 1, "little").view(result.dtype).reshape(result.shape)
 
 
+def _view(tensor: _Tensor, writable: bool) -> Array:
+    """The session's own memory. Elements of less than a byte come as their packed bytes."""
+    shape = tensor.shape[: tensor.ndim]
+    extra = [name for name, e in _EXTRA_TYPES.items() if e[1:] == (tensor.code, tensor.bits)]
+    if tensor.bits < 8:
+        dtype, shape = _dtype("u8"), [(math.prod(shape) * tensor.bits + 7) // 8]
+    elif extra:
+        dtype = _dtype(extra[0])
+    else:
+        kind = next(kind for kind, code in _TYPE_CODES.items() if code == tensor.code)
+        dtype = np.dtype(f"{kind}{tensor.bits // 8}")
+    strides, span = None, math.prod(shape)
+    if tensor.strides and span and tensor.bits >= 8:
+        steps = tensor.strides[: tensor.ndim]
+        span = 1 + sum((size - 1) * step for size, step in zip(shape, steps, strict=True))
+        strides = [step * dtype.itemsize for step in steps]
+    memory = (ctypes.c_char * (span * dtype.itemsize)).from_address(tensor.data or 0)
+    array: Array = np.ndarray(shape, dtype, memory if span else None, 0, strides)
+    array.flags.writeable = writable
+    return array
+
+
+def _unpack(value: _Value) -> object:
+    if value.kind in (_INPUT, _OUTPUT):
+        return _view(value.held.tensor[0], value.kind == _OUTPUT)
+    if value.kind == _STRING:
+        return value.held.string.decode(errors="replace")
+    return value.held.integer if value.kind == _INTEGER else value.held.real
+
+
 def _read_description(file: int, path: Path) -> dict[str, Any]:
     """The symbols' prefix is in the description, so that is first found in the file."""
     if os.fstat(file).st_size:
@@ -174,6 +258,9 @@ class _Library:
             os.close(self.file)
             raise
         self.session = ctypes.c_void_p()
+        self.functions = _Functions()
+        self.raised: BaseException | None = None
+        self.message = b""
 
     def call(self, name: str, *arguments: Any, result: Any = ctypes.c_int) -> Any:
         function = getattr(self.code, f"{self.description['module']}_{name}")
@@ -181,9 +268,47 @@ class _Library:
         return function(*arguments)
 
     def check(self, status: int) -> None:
+        raised, self.raised = self.raised, None
+        if raised and not isinstance(raised, Exception):
+            raise raised
         if status != 0:
             message = self.call("error", self.session, result=ctypes.c_char_p)
-            raise Error(status, message.decode(errors="replace"))
+            raise Error(status, message.decode(errors="replace")) from raised
+
+    def wrap(self, function: Function) -> Any:
+        def call(_: int, values: Any, count: int, message: Any) -> int:
+            try:
+                ordered = [_unpack(value) for value in values[:count] if not value.name]
+                named = {v.name.decode(): _unpack(v) for v in values[:count] if v.name}
+                result = function(*ordered, **named)
+                if result is not None and not any(result is given for given in ordered):
+                    raise TypeError("a packed function writes into its outputs, and returns None")
+            except BaseException as problem:
+                self.raised = problem
+                self.message = f"{type(problem).__name__}: {problem}".encode(errors="replace")
+                message[0] = self.message
+                return 1
+            return 0
+
+        return _Callback(call)
+
+    def create(
+        self, threads: int, weights: Path | None, functions: Functions, chain: int | None = None
+    ) -> None:
+        offered = {**_registered, **functions}
+        names = [name for name in self.description.get("functions", []) if name in offered]
+        if names:
+            entries = (_NamedFunction(name.encode(), self.wrap(offered[name])) for name in names)
+            table = (_NamedFunction * len(names))(*entries)
+            self.functions = _Functions(_FUNCTIONS_TAG, chain, table, len(table))
+            chain = ctypes.addressof(self.functions)
+        path = None if weights is None else os.fsencode(weights)
+        options = _Options(threads, 0, path, next=chain)
+        self.check(self.call("create", ctypes.byref(options), ctypes.byref(self.session)))
+
+    def invoke(self, inputs: Any, outputs: Any) -> None:
+        counts = ctypes.c_size_t(len(inputs)), ctypes.c_size_t(len(outputs))
+        self.check(self.call("invoke", self.session, inputs, counts[0], outputs, counts[1]))
 
     def close(self) -> None:
         self.call("destroy", self.session, result=None)
@@ -194,7 +319,7 @@ class _Library:
 class Model:
     """A session of a compiled model. Calls from several threads take turns."""
 
-    def __init__(self, path: Path, *, threads: int = 0, weights: Path | None = None) -> None:
+    def __init__(self, path: Path, *, threads: int = 0, weights: Path | None = None, functions: Functions | None = None) -> None:
         self._library = library = _Library(path)
         self._lock = threading.Lock()
         self._close = weakref.finalize(self, library.close)
@@ -202,8 +327,7 @@ class Model:
         self.description: dict[str, Any] = library.description
         self.inputs: list[dict[str, Any]] = self.description["signature"]["inputs"]
         self.outputs: list[dict[str, Any]] = self.description["signature"]["outputs"]
-        options = _Options(threads, 0, None if weights is None else os.fsencode(weights))
-        library.check(library.call("create", ctypes.byref(options), ctypes.byref(library.session)))
+        library.create(threads, weights, functions or {})
 
     def _in_order(self, ordered: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
         names = [port["name"] for port in self.inputs]
@@ -219,14 +343,10 @@ class Model:
         tensors = list(map(_as_tensor, arrays, self.inputs))
         inputs = (_Tensor * len(tensors))(*tensors)
         outputs = (_Tensor * len(self.outputs))()
-        counts = ctypes.c_size_t(len(inputs)), ctypes.c_size_t(len(outputs))
-        library = self._library
         with self._lock:
             if not self._close.alive:
                 raise ValueError("the model is closed")
-            library.check(
-                library.call("invoke", library.session, inputs, counts[0], outputs, counts[1])
-            )
+            self._library.invoke(inputs, outputs)
             return list(map(_copy_out, outputs, self.outputs))
 
     def close(self) -> None:
@@ -240,6 +360,9 @@ class Model:
         self.close()
 
 
-def load(path: Path, *, threads: int = 0, weights: Path | None = None) -> Model:
-    """Opens a shared library. `weights` is the file that --weights wrote, if any."""
-    return Model(path, threads=threads, weights=weights)
+def load(path: Path, *, threads: int = 0, weights: Path | None = None, functions: Functions | None = None) -> Model:
+    """Opens a shared library. `weights` is the file that --weights wrote, if any.
+
+    `functions` are packed functions for this model alone, by name.
+    """
+    return Model(path, threads=threads, weights=weights, functions=functions)

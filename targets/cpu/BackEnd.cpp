@@ -14,6 +14,8 @@ StringRef programBitcode(StringRef Name, const Platform &On) {
 
 StringRef runnerScript() { return embedded::CpuFiles["Runner.mjs"]; }
 
+StringRef pythonSource(StringRef Name) { return embedded::CpuFiles[Name]; }
+
 codegen::HostRuntime hostRuntime(const Target &T) {
   return {{programBitcode("runtime", *T.On)}, featuresToCheck(T)};
 }

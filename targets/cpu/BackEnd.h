@@ -16,5 +16,7 @@ std::vector<CpuFeature> featuresToCheck(const Target &T);
 StringRef programBitcode(StringRef Name, const Platform &On);
 /// The runner for WebAssembly.
 StringRef runnerScript();
+/// The text of `runner.py`, or of the loader that it uses, `tensorc.py`.
+StringRef pythonSource(StringRef Name);
 
 } // namespace tensorc::cpu

@@ -1,8 +1,9 @@
-tensorc_library(Cpu DEPENDS CodeGen Schedule SOURCES
+tensorc_library(Cpu DEPENDS CodeGen Kernels Schedule SOURCES
   BackEnd.cpp Contraction.cpp Features.cpp Pipeline.cpp Tiling.cpp Vectors.cpp)
 
 set(core ${PROJECT_SOURCE_DIR}/lib/Runtime)
-set(files ${core}/Programs/Runner.mjs)
+set(files ${core}/Programs/Runner.mjs ${core}/Programs/runner.py
+  ${PROJECT_SOURCE_DIR}/share/python/tensorc.py)
 foreach(platform ${TENSORC_HOSTED_PLATFORMS} wasm32 cortex-m)
   set(system ${core}/System/None.c)
   set(threads Runtime/NoThreads.c)
@@ -15,8 +16,11 @@ foreach(platform ${TENSORC_HOSTED_PLATFORMS} wasm32 cortex-m)
     tensorc_bitcode(files runner ${platform} ${core}/Programs/Runner.c ${core}/Programs/Start.c ${system})
     tensorc_bitcode(files timer ${platform} ${core}/Programs/Timer.c ${core}/Programs/Start.c ${system})
   endif()
+  if(platform MATCHES "^linux-")
+    tensorc_bitcode(files tvm-ffi ${platform} ${core}/Programs/TvmFfi.c)
+  endif()
   tensorc_bitcode(files runtime ${platform}
-    ${core}/Arguments.c ${core}/Call.c ${core}/Errors.c ${core}/Memory.c
+    ${core}/Arguments.c ${core}/Call.c ${core}/Errors.c ${core}/Externals.c ${core}/Memory.c
     ${core}/NoDevice.c ${core}/Session.c ${core}/Weights.c ${system} Runtime/Features.c ${threads})
 endforeach()
 tensorc_embed(tensorcCpu CpuFiles ${files})

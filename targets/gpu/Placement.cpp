@@ -97,7 +97,8 @@ private:
       return {S.Target->Slot};
     std::vector<unsigned> Slots;
     for (auto [Position, Slot] : llvm::enumerate(S.Buffers))
-      if (S.Kind == StmtKind::Call
+      if (S.Kind == StmtKind::Extern ? S.Views[Position].IsWritten
+          : S.Kind == StmtKind::Call
               ? M.Kernels[S.Callee].Buffers[Position].isWritable()
               : Main.Buffers[Slot].isWritable())
         Slots.push_back(Slot);

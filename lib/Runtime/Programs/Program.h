@@ -12,6 +12,9 @@ int runProgram(int Count, char **Arguments);
 _Noreturn void leave(int Status);
 /// Ends the program if it cannot write.
 void writeAll(int Stream, const void *Data, size_t Size);
+/// Returns a stream for the standard output, and sends what other code prints
+/// to standard error, where the system allows.
+int reserveOutput(void);
 bool readAll(void *Data, size_t Size);
 size_t lengthOf(const char *Text);
 /// Aligned to a cache line. Null if there is no memory.

@@ -2,9 +2,9 @@
 #include "Runtime/Programs/Program.h"
 #include "Runtime/Programs/RunnerProtocol.h"
 
-static void send(const void *Data, size_t Size) {
-  writeAll(StandardOutput, Data, Size);
-}
+static int Reply;
+
+static void send(const void *Data, size_t Size) { writeAll(Reply, Data, Size); }
 
 static _Noreturn void giveUp(int64_t Status, const char *Message) {
   send(&Status, sizeof Status);
@@ -71,6 +71,7 @@ static void *find(void *Library, const char *Module, const char *Suffix) {
 }
 
 int runProgram(int Count, char **Arguments) {
+  Reply = reserveOutput();
   const struct RunRequest *Request = receive(sizeof *Request);
   void *Library = loadLibrary(receiveText());
   const char *Module = receiveText();

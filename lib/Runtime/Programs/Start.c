@@ -14,6 +14,8 @@ static long transfer(int Stream, void *Data, uint32_t Size) {
   return (long)Done;
 }
 
+int reserveOutput(void) { return StandardOutput; }
+
 void leave(int Status) { ExitProcess((uint32_t)Status); }
 
 void mainCRTStartup(void) {
@@ -26,6 +28,13 @@ void mainCRTStartup(void) {
 
 static long transfer(int Stream, void *Data, uint32_t Size) {
   return Stream == 0 ? read(Stream, Data, Size) : write(Stream, Data, Size);
+}
+
+int reserveOutput(void) {
+  int Own = fcntl(StandardOutput, DuplicateCloseOnExec, StandardError + 1);
+  close(StandardOutput);
+  fcntl(StandardError, DuplicateCloseOnExec, StandardOutput);
+  return Own;
 }
 
 void leave(int Status) { _exit(Status); }

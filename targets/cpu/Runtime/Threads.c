@@ -199,6 +199,10 @@ struct ThreadPool *startThreads(int32_t Count) {
   return Pool;
 }
 
+int32_t countThreads(const struct ThreadPool *Pool) {
+  return Pool ? Pool->Count : 1;
+}
+
 void stopThreads(struct ThreadPool *Pool) {
   if (!Pool)
     return;

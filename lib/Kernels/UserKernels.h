@@ -1,0 +1,59 @@
+// What a --kernels file declares. docs/extending.md describes the format.
+#pragma once
+
+#include "Graph/Builder.h"
+#include "Graph/Extern.h"
+
+namespace tensorc {
+
+/// A type with names in it, as in `T[..., N, 2 * C]`.
+struct TypePattern {
+  std::string Text;
+  std::string Element; ///< A type, or a name that stands for one.
+  bool HasBatch;       ///< It starts with `...`, which stands for any axes.
+  std::string Dims;    ///< The list after that.
+};
+
+struct CustomOperator {
+  std::string Domain;
+  std::string Name;
+  Callee Implementation;
+  std::vector<TypePattern> Inputs{};
+  std::vector<TypePattern> Outputs{};
+  graph::Attributes Defaults{};
+
+  /// Checks the operands against the patterns, and adds the call.
+  Expected<std::vector<graph::Value>>
+  call(graph::Builder &B, ArrayRef<graph::Value> Operands,
+       const graph::Attributes &Given) const;
+};
+
+/// Adds a Rows x Depth matrix times a Depth x Columns one to a third.
+struct MicroKernel {
+  std::string Place;
+  Callee Implementation;
+  DType Element = DType::F32;
+  int64_t Rows = 1;
+  int64_t Columns = 1;
+  int64_t Depth = 1;
+  /// The second matrix is stored as Columns x Depth.
+  bool IsTransposed = false;
+};
+
+struct UserKernels {
+  static Expected<UserKernels> read(StringRef Path);
+
+  [[nodiscard]] const CustomOperator *find(StringRef Domain,
+                                           StringRef Name) const;
+
+  std::vector<std::string> Files;
+  std::vector<CustomOperator> Operators;
+  std::vector<MicroKernel> MicroKernels;
+};
+
+/// Reads \p Text. \p Known has the names that are bound so far, and an input's
+/// pattern adds its own.
+Expected<TypePattern> readPattern(StringRef Text, bool IsInput,
+                                  llvm::StringSet<> &Known);
+
+} // namespace tensorc

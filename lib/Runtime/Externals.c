@@ -1,0 +1,67 @@
+#include "Runtime/Externals.h"
+
+static bool isSame(const char *A, const char *B) {
+  for (; *A && *A == *B; ++A)
+    ++B;
+  return *A == *B;
+}
+
+static const tensorc_named_function *findFunction(const tensorc_session *S,
+                                                  const char *Name) {
+  const tensorc_functions *Table = S->Functions;
+  for (size_t I = 0; Table && Table->functions && I < Table->count; ++I) {
+    const tensorc_named_function *Entry = &Table->functions[I];
+    if (Entry->name && Entry->function && isSame(Entry->name, Name))
+      return Entry;
+  }
+  return NULL;
+}
+
+static int refuseUnregistered(tensorc_session *S, const char *Name) {
+  return fail(S, TENSORC_INVALID_ARGUMENT,
+              "the model calls the packed function '%s', which is not "
+              "registered",
+              Name);
+}
+
+int startExternals(tensorc_session *S) {
+  for (int64_t I = 0; I < TheExternals.FunctionCount; ++I)
+    if (!findFunction(S, TheExternals.FunctionNames[I]))
+      return refuseUnregistered(S, TheExternals.FunctionNames[I]);
+  return TheExternals.Start ? TheExternals.Start(S, TheExternals.RegionCount)
+                            : TENSORC_OK;
+}
+
+void stopExternals(tensorc_session *S) {
+  if (TheExternals.Stop)
+    TheExternals.Stop(S);
+}
+
+/// The pool's threads must not spin while other code wants the cores.
+void programBeginExternal(tensorc_session *S) { expectWork(S->Threads, false); }
+
+/// Takes what the function \p Name returned, and returns the call's status.
+int programEndExternal(tensorc_session *S, const char *Name, int Result,
+                       const char *const *Message) {
+  expectWork(S->Threads, true);
+  if (Result == 0)
+    return TENSORC_OK;
+  if (*Message)
+    return fail(S, TENSORC_EXTERNAL_ERROR, "'%s' failed: %s", Name, *Message);
+  return fail(S, TENSORC_EXTERNAL_ERROR, "'%s' failed with status %d", Name,
+              (int64_t)Result);
+}
+
+/// Does nothing once the model's call has failed.
+int programCallPacked(tensorc_session *S, const char *Name,
+                      const tensorc_value *Values, int64_t Count) {
+  if (S->Status != TENSORC_OK)
+    return S->Status;
+  const tensorc_named_function *Entry = findFunction(S, Name);
+  if (!Entry)
+    return refuseUnregistered(S, Name);
+  const char *Message = NULL;
+  programBeginExternal(S);
+  int Result = Entry->function(Entry->context, Values, (size_t)Count, &Message);
+  return programEndExternal(S, Name, Result, &Message);
+}

@@ -5,4 +5,4 @@ add_executable(tensorc
   Plan.cpp Programs.cpp Report.cpp ResponseFiles.cpp Run.cpp Runner.cpp Targets.cpp)
 target_link_libraries(tensorc PRIVATE
   tensorcCuda tensorcOpenCl tensorcRocm tensorcLink tensorcMxnet tensorcTensorIO tensorcTransforms
-  CLI11::CLI11)
+  tensorcDnnl CLI11::CLI11)

@@ -60,7 +60,8 @@ public:
     TC_CHECK(refuseExtras());
     O.Job = static_cast<Command>(1 + llvm::find(Commands, chosenName()) -
                                  std::begin(Commands));
-    C.HasCodeFlags = !C.Machine.empty() || !OptLevel.empty() || !Math.empty();
+    C.HasCodeFlags = !C.Machine.empty() || !OptLevel.empty() || !Math.empty() ||
+                     !C.Offload.empty();
     TC_TRY(O.Defaults, applyDefaults(App, Configs));
     TC_CHECK(explainDefaults(interpret(), O.Defaults));
     if (PrintsSearch) {
@@ -123,6 +124,10 @@ private:
     Sub.add_option("--math", Math,
                    "strict: no algorithm that spreads a NaN or an infinity")
         ->check(CLI::IsMember({"default", "strict"}));
+    Sub.add_option("--offload", C.Offload,
+                   "Hand the subgraphs that it supports to a library: dnnl");
+    Sub.add_flag("--dump-offloads", C.DumpOffloads,
+                 "Show what went to the library, and why the rest did not");
     addList(Sub, "--print-ir-before", C.Passes.PrintBefore, "A pass, or all")
         ->delimiter(',');
     addList(Sub, "--print-ir-after", C.Passes.PrintAfter, "A pass, or all")
@@ -301,6 +306,12 @@ private:
   }
 
   Error interpret() {
+    // TVM lists a library before the target, as in "dnnl, llvm".
+    if (auto [Library, Host] = StringRef(C.Machine.Triple).split(',');
+        Library.trim() == "dnnl" && !Host.empty()) {
+      C.Offload = Library.trim();
+      C.Machine.Triple = Host.trim().str();
+    }
     if (!C.Machine.Triple.empty()) {
       TC_TRY(Preset Described, readTarget(C.Machine));
       C.Machine = Described.Machine;

@@ -115,6 +115,7 @@ private:
       TC_TRY(WeightsHeader, link::writeWeightsFile(Temporary, Weights));
     }
     TC_TRY(auto Runtime, runtimeFor(Loops, P.Machine, O.Device));
+    TC_CHECK(addOffloadRuntime(Runtime, Loops));
     TC_TRY(codegen::HostModule Generated,
            codegen::HostModule::generate(Loops, P.ModuleName, Runtime,
                                          WeightsHeader));

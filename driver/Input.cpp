@@ -84,7 +84,7 @@ Expected<Input> Input::open(const CompileOptions &O) {
   TC_TRY(SourceFile File, SourceFile::open(O.Input));
   Input In{std::move(File)};
   TC_CHECK(withPlace(classify(In), In.name()));
-  TC_CHECK(loadOutsideCode(In.Remembered, O));
+  TC_CHECK(loadOutsideCode(In, O));
   In.ParamsPath = O.Params;
   if (!In.IsMxnet && !O.Params.empty())
     return usageError("--params goes with an MXNet symbol, and '" + In.name() +

@@ -27,6 +27,7 @@ static Error runPasses(Input &In, const Options &O, OutputSet &Outputs) {
   }
   Settings &Build = IsGraph ? Graph.Options : Loops.Options;
   Build = withFlags(Build, C);
+  Build.Offload = In.Remembered.Offload;
   Build.Outside = In.Remembered.Outside;
 
   for (const std::string &Name : O.PassNames) {

@@ -25,6 +25,8 @@ struct CompileOptions {
   std::string ImportLibrary;
   std::string Weights;
   std::string Kernels;
+  std::string Offload;
+  bool DumpOffloads = false;
   std::optional<char> OptLevel;
   std::optional<bool> StrictMath;
   /// Whether the command line itself, not a config file, says how to compile.

@@ -2,15 +2,73 @@
 
 #include "Kernels/UserKernels.h"
 #include "Link/UserFiles.h"
+#include "dnnl/Library.h"
 
 namespace tensorc::driver {
 using link::UserFile;
 
-Error loadOutsideCode(Settings &Build, const CompileOptions &O) {
+static Expected<const offload::Library *> findLibrary(StringRef Name) {
+  const offload::Library *All[] = {&dnnl::library()};
+  std::vector<StringRef> Names;
+  for (const offload::Library *Known : All)
+    if (Names.emplace_back(Known->Name) == Name)
+      return Known;
+  return usageError("cannot offload to '" + Name + "'",
+                    "the libraries are: " + llvm::join(Names, ", "));
+}
+
+static Error loadLibrary(Input &In, const CompileOptions &O) {
+  Settings &Build = In.Remembered;
+  std::string Name = O.Offload.empty() ? Build.Offload : O.Offload;
+  if (O.DumpOffloads && (Name.empty() || In.Kind > Stage::Graph))
+    return usageError("--dump-offloads goes with a model and --offload");
+  if (Name.empty() || In.Kind >= Stage::Static)
+    return Error::success();
+  TC_TRY(Build.Outside.Library, findLibrary(Name));
+  if (Name != Build.Offload && In.Kind > Stage::Graph)
+    return usageError("--offload works on named operators, which '" +
+                          In.name() + "' no longer has",
+                      "give it with the model");
+  Build.Offload = Name;
+  Build.Outside.DumpOffloads = O.DumpOffloads;
+  return Error::success();
+}
+
+Error loadOutsideCode(Input &In, const CompileOptions &O) {
+  OutsideCode &Outside = In.Remembered.Outside;
   if (!O.Kernels.empty()) {
     TC_TRY(UserKernels Read, UserKernels::read(O.Kernels));
-    Build.Outside.Kernels = std::make_shared<UserKernels>(std::move(Read));
+    Outside.Kernels = std::make_shared<UserKernels>(std::move(Read));
   }
+  return loadLibrary(In, O);
+}
+
+Error checkOutsideCode(const OutsideCode &Outside, const Target &Machine) {
+  if (Outside.Library && Outside.Library->Runtime(*Machine.On).empty())
+    return usageError(Machine.On->Triple + " cannot load " +
+                          Outside.Library->Name,
+                      "offload on 64-bit Linux, or leave out --offload");
+  return Error::success();
+}
+
+Error addOffloadRuntime(codegen::HostRuntime &Runtime, const loop::Module &M) {
+  const offload::Library *Library = M.Options.Outside.Library;
+  std::string Stranger;
+  bool IsUsed = false;
+  walk(M.Main.Body, [&](const loop::Stmt &S) {
+    Callee Named = Callee::parse(S.Message);
+    if (S.Kind != loop::StmtKind::Extern || Named.Kind != Linkage::Offload)
+      return;
+    IsUsed = true;
+    if (!Library || Named.Name != Library->Name)
+      Stranger = Named.Name;
+  });
+  if (!Stranger.empty())
+    return error("a region is for '" + Stranger +
+                 "', which this file does not offload to");
+  if (IsUsed)
+    Runtime.Bitcode.push_back(
+        Library->Runtime(*findPlatform(M.Options.Machine.Triple)));
   return Error::success();
 }
 

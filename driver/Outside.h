@@ -1,14 +1,19 @@
-// The driver's part in --kernels.
+// The driver's part in --kernels and --offload.
 #pragma once
 
-#include "Options.h"
+#include "Input.h"
 
 #include "CodeGen/CodeGen.h"
 
 namespace tensorc::driver {
 
-/// Reads the kernels file.
-Error loadOutsideCode(Settings &Build, const CompileOptions &O);
+/// Reads the files that flags name, and finds the offload library.
+Error loadOutsideCode(Input &In, const CompileOptions &O);
+/// Refuses what cannot run on \p Machine.
+Error checkOutsideCode(const OutsideCode &Outside, const Target &Machine);
+
+/// Adds the part of the runtime for the library that \p M offloads to.
+Error addOffloadRuntime(codegen::HostRuntime &Runtime, const loop::Module &M);
 
 Error linkUserBitcode(codegen::HostModule &Host, const OutsideCode &Outside,
                       const Target &Machine);

@@ -1,5 +1,6 @@
 #include "Plan.h"
 #include "Devices.h"
+#include "Outside.h"
 
 #include "Link/Link.h"
 #include "Transforms/Passes.h"
@@ -226,6 +227,7 @@ Expected<Plan> Plan::make(const Input &In, const CompileOptions &O) {
   TC_TRY(P.Machine, resolveTarget(P.Build.Machine));
   TC_CHECK(checkProduct(*P.Machine.On, Last, O));
   TC_TRY(P.Device, findDevice(P.Machine));
+  TC_CHECK(checkOutsideCode(In.Remembered.Outside, P.Machine));
   if (isDeviceStage(Last) && !P.Device)
     return usageError("there is no device code without a device",
                       "give --device");
@@ -275,6 +277,7 @@ static std::string passList(ArrayRef<Pass<IR>> Pipeline, const Settings &Build,
   std::vector<StringRef> Names;
   for (const Pass<IR> &P : Pipeline)
     if ((P.Required || Build.optimizes()) &&
+        (P.Name != "offload" || !Build.Offload.empty()) &&
         !llvm::is_contained(O.Passes.Disabled, P.Name))
       Names.push_back(P.Name);
   return llvm::join(Names, ", ");

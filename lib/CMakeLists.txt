@@ -38,6 +38,8 @@ tensorc_library(Ops DEPENDS Graph SOURCES
 tensorc_library(Kernels DEPENDS Graph SOURCES
   Kernels/KernelsFile.cpp Kernels/ShapeRules.cpp)
 
+tensorc_library(Offload DEPENDS Graph SOURCES Offload/Groups.cpp Offload/Partition.cpp)
+
 tensorc_library(Frontend DEPENDS Kernels Ops SOURCES
   Frontend/GraphParser.cpp Frontend/OnnxControlFlow.cpp
   Frontend/OnnxImporter.cpp Frontend/OnnxModel.cpp Frontend/OnnxOpsets.cpp
@@ -49,7 +51,7 @@ tensorc_library(Mxnet DEPENDS Frontend SOURCES
   Mxnet/Layers.cpp Mxnet/Mapping.cpp Mxnet/Outline.cpp Mxnet/Params.cpp
   Mxnet/Reshape.cpp Mxnet/Shapes.cpp Mxnet/Symbol.cpp Mxnet/Windows.cpp)
 
-tensorc_library(Transforms DEPENDS Ops SOURCES
+tensorc_library(Transforms DEPENDS Offload Ops SOURCES
   Transforms/Common.cpp Transforms/DeadCode.cpp Transforms/Expand.cpp
   Transforms/FoldBatchNorm.cpp Transforms/FoldConstants.cpp Transforms/Fuse.cpp
   Transforms/Layout.cpp Transforms/Pipeline.cpp Transforms/Recognize.cpp

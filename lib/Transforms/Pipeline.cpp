@@ -1,3 +1,4 @@
+#include "Offload/Library.h"
 #include "Transforms/Passes.h"
 
 namespace tensorc::graph {
@@ -8,8 +9,9 @@ ArrayRef<Pass<Graph>> pipeline() {
       {"dce", removeDeadCode},
       {"recognize-layer-norm", recognizeLayerNorm},
       {"recognize-gelu", recognizeGelu},
-      {"recognize-attention", recognizeAttention},
       {"fold-batch-norm", foldBatchNorm},
+      {"offload", offload::partition, /*Required=*/true},
+      {"recognize-attention", recognizeAttention},
       {"winograd", useWinograd},
       {"expand", expandOperators, /*Required=*/true},
       {"dce", removeDeadCode},

@@ -173,6 +173,7 @@ private:
     }
     case Stage::OptLoops:
       TC_CHECK(runPipeline(loopPipeline(P.Machine.Name), Loops, Next));
+      warnOfUnused(Loops);
       if (O.Verbose && P.Device)
         describePlacement(Loops, llvm::errs());
       return Error::success();

@@ -2,6 +2,7 @@
 
 #include "Kernels/UserKernels.h"
 #include "Link/UserFiles.h"
+#include "Support/Warning.h"
 #include "dnnl/Library.h"
 
 namespace tensorc::driver {
@@ -48,7 +49,27 @@ Error checkOutsideCode(const OutsideCode &Outside, const Target &Machine) {
     return usageError(Machine.On->Triple + " cannot load " +
                           Outside.Library->Name,
                       "offload on 64-bit Linux, or leave out --offload");
+  if (Outside.Kernels && !Outside.Kernels->MicroKernels.empty() &&
+      !Machine.Name.Device.empty())
+    return errorAt(Outside.Kernels->MicroKernels[0].Place,
+                   "a micro-kernel is CPU code, but the products run on " +
+                       Machine.Name.Device,
+                   "leave out the micro-kernels or the device");
   return Error::success();
+}
+
+void warnOfUnused(const loop::Module &M) {
+  const OutsideCode &Outside = M.Options.Outside;
+  llvm::StringSet<> Called;
+  for (const loop::Function &Kernel : M.Kernels)
+    walk(Kernel.Body, [&](const loop::Stmt &S) { Called.insert(S.Message); });
+  if (Outside.Kernels && !Outside.Kernels->MicroKernels.empty() &&
+      llvm::none_of(Outside.Kernels->MicroKernels, [&](const MicroKernel &K) {
+        return Called.contains(K.Implementation.str());
+      }))
+    warn(Outside.Kernels->MicroKernels[0].Place,
+         "no product in the model fits a micro-kernel",
+         "it needs the same type, and at least one whole tile");
 }
 
 Error addOffloadRuntime(codegen::HostRuntime &Runtime, const loop::Module &M) {

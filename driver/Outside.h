@@ -12,6 +12,9 @@ Error loadOutsideCode(Input &In, const CompileOptions &O);
 /// Refuses what cannot run on \p Machine.
 Error checkOutsideCode(const OutsideCode &Outside, const Target &Machine);
 
+/// Warns of what the user gave, and the schedules of \p M had no use for.
+void warnOfUnused(const loop::Module &M);
+
 /// Adds the part of the runtime for the library that \p M offloads to.
 Error addOffloadRuntime(codegen::HostRuntime &Runtime, const loop::Module &M);
 

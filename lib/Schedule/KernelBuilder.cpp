@@ -18,25 +18,45 @@ bool KernelBuilder::isConstant(const Scalar &Value) const {
          });
 }
 
+sym::Substitution KernelBuilder::hostSizes() const {
+  sym::Substitution Outside;
+  for (auto [Parameter, Size] : llvm::zip(Kernel.Sizes, Call.Sizes))
+    Outside[Parameter.key()] = Size;
+  return Outside;
+}
+
+unsigned KernelBuilder::addTemporary(StringRef Name, const TensorType &Type) {
+  Buffer Own{Name.str(),
+             Role::Temporary,
+             {Type.Element, {sym::substitute(Type.count(), hostSizes())}}};
+  unsigned Slot = Call.Buffers.emplace_back(M.Main.addBuffer(Own));
+  if (M.Main.dependsOnData(Own.Type))
+    Preparations.push_back({.Kind = StmtKind::Allocate, .Buffers = {Slot}});
+  return Slot;
+}
+
+unsigned KernelBuilder::scratch(StringRef Name, DType Type,
+                                const sym::Expr &Count) {
+  addTemporary(Name, {Type, {Count}});
+  return Kernel.addBuffer({Name.str(), Role::Out, {Type, {Count}}});
+}
+
 unsigned KernelBuilder::prepare(StringRef Name, ArrayRef<sym::Symbol> Axes,
                                 const Scalar &Value) {
   TensorType Type{Value->Type, {sym::product(sym::extentsOf(Axes))}};
-  Buffer Prepared{Name.str(), Role::Temporary, Type};
   if (Type.isStatic() && isConstant(Value)) {
     std::vector<unsigned> Used;
     Recipe How{Axes, renumberSlots(Value, Used), {}};
     for (unsigned Slot : Used)
       How.Operands.push_back(M.Main.Buffers[Call.Buffers[Slot]].Data);
-    Prepared.Kind = Role::Constant;
+    Buffer Prepared{Name.str(), Role::Constant, Type};
     Prepared.Data = llvm::cantFail(Constant::fromRecipe(std::move(How)));
     Call.Buffers.push_back(M.Main.addBuffer(std::move(Prepared)));
     return Kernel.addBuffer({Name.str(), Role::In, Type});
   }
 
   // The host program has its own sizes and buffers.
-  sym::Substitution Outside;
-  for (auto [Parameter, Size] : llvm::zip(Kernel.Sizes, Call.Sizes))
-    Outside[Parameter.key()] = Size;
+  sym::Substitution Outside = hostSizes();
   std::vector<sym::Symbol> HostAxes;
   for (const sym::Symbol &Axis : Axes)
     Outside[Axis.key()] = HostAxes.emplace_back(
@@ -45,10 +65,7 @@ unsigned KernelBuilder::prepare(StringRef Name, ArrayRef<sym::Symbol> Axes,
       mapLoads(substitute(Value, Outside), [&](const ScalarNode &Load) {
         return withSlot(Load, Call.Buffers[Load.Slot]);
       });
-  Prepared.Type.Dims = {sym::product(sym::extentsOf(HostAxes))};
-  unsigned Slot = Call.Buffers.emplace_back(M.Main.addBuffer(Prepared));
-  if (M.Main.dependsOnData(Prepared.Type))
-    Preparations.push_back({.Kind = StmtKind::Allocate, .Buffers = {Slot}});
+  unsigned Slot = addTemporary(Name, Type);
   Preparations.push_back(addKernel(M, Name, HostAxes, HostValue,
                                    M.Main.at(Slot, sym::offsetOf(HostAxes))));
   Preparations.back().Loc = Call.Loc;
@@ -161,6 +178,14 @@ void KernelBuilder::prefetch(const Scalar &Element) {
   Current->push_back({.Kind = StmtKind::Prefetch, .Target = Element});
 }
 
+void KernelBuilder::callExtern(StringRef Callee, ArrayRef<unsigned> Slots,
+                               ArrayRef<View> Views) {
+  Current->push_back({.Kind = StmtKind::Extern,
+                      .Message = Callee.str(),
+                      .Buffers = Slots,
+                      .Views = Views});
+}
+
 Scalar KernelBuilder::keep(StringRef Name, const Scalar &Value,
                            unsigned Lanes) {
   Scalar Kept = variable(Kernel.Variables.size(), Value->Type, Lanes);
@@ -262,6 +287,8 @@ void KernelBuilder::dropUnusedParameters() {
   if (Kernel.Buffers.size() == Parameters.size())
     return;
   walk(Kernel.Body, [&](Stmt &S) {
+    for (unsigned &Slot : S.Buffers)
+      Slot = NewSlots[Slot];
     for (Scalar *Root : {&S.Target, &S.Value})
       if (*Root)
         *Root = mapLoads(*Root, [&](const ScalarNode &Load) {

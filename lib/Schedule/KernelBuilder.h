@@ -24,6 +24,8 @@ public:
   /// order: a constant if it can be, else computed by a kernel before this one.
   unsigned prepare(StringRef Name, ArrayRef<sym::Symbol> Axes,
                    const Scalar &Value);
+  /// A new parameter of \p Count elements, for the kernel's own use.
+  unsigned scratch(StringRef Name, DType Type, const sym::Expr &Count);
 
   /// Rearranges the constants that vectors along \p Axis would have to gather.
   void packConstants(Nest &N, const sym::Symbol &Axis);
@@ -51,6 +53,9 @@ public:
   void repeatWhile(const Scalar &Condition, function_ref<void()> Body);
   void assign(const Scalar &Target, const Scalar &Value);
   void prefetch(const Scalar &Element);
+  /// Calls external code on \p Views of the buffers in \p Slots.
+  void callExtern(StringRef Callee, ArrayRef<unsigned> Slots,
+                  ArrayRef<View> Views);
   /// A new variable that holds \p Value.
   Scalar keep(StringRef Name, const Scalar &Value, unsigned Lanes);
 
@@ -68,6 +73,10 @@ public:
   Block finish();
 
 private:
+  /// The host program's sizes for the kernel's.
+  [[nodiscard]] sym::Substitution hostSizes() const;
+  /// Passes the call a new temporary, and returns the host program's slot.
+  unsigned addTemporary(StringRef Name, const TensorType &Type);
   Block nested(function_ref<void()> Body);
   void dropUnusedParameters();
 

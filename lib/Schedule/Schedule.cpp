@@ -40,6 +40,13 @@ static void keepLoops(const Block &Body, const Point &At, KernelBuilder &B) {
       B.repeatWhile(P.evaluate(S.Value), [&] { keepLoops(S.Body, P, B); });
     } else if (S.Kind == StmtKind::Prefetch) {
       B.prefetch(P.evaluate(S.Target));
+    } else if (S.Kind == StmtKind::Extern) {
+      std::vector<View> Views = S.Views;
+      for (View &V : Views)
+        for (sym::Expr &Size : llvm::concat<sym::Expr>(
+                 V.Type.Dims, V.Strides, MutableArrayRef(V.Start)))
+          Size = P.valueOf(Size);
+      B.callExtern(S.Message, S.Buffers, Views);
     } else {
       B.reduceAll(S.Value, P);
       B.assign(P.evaluate(S.Target), P.evaluate(S.Value));

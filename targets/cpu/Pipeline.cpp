@@ -5,6 +5,8 @@ namespace tensorc::cpu {
 using namespace loop;
 
 void scheduleNest(Nest N, const Target &T, KernelBuilder &B) {
+  if (scheduleMicroKernel(N, T, B))
+    return;
   if (!B.options().optimizes()) {
     schedulePlainly(N, B);
     return;

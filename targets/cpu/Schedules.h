@@ -18,6 +18,10 @@ void scheduleNest(loop::Nest N, const Target &T, loop::KernelBuilder &B);
 bool scheduleContraction(const loop::Nest &N, const Target &T,
                          loop::KernelBuilder &B);
 
+/// Tiles a sum of products to the first of the user's micro-kernels that fits
+/// it. Returns false, with nothing written, if none does.
+bool scheduleMicroKernel(loop::Nest N, const Target &T, loop::KernelBuilder &B);
+
 /// Vectorises any nest: elementwise, reduction, normalisation and pooling.
 void scheduleVectors(loop::Nest N, const Target &T, loop::KernelBuilder &B);
 

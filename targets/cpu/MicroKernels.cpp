@@ -1,0 +1,273 @@
+// Matmul and convolution, tiled to a micro-kernel of the user's.
+//
+// The micro-kernel adds the product of two tiles to a third. A factor is read
+// where it lies if it is a plain matrix of whole tiles. Otherwise it is copied
+// into tiles that are padded with zeros, at compile time if it is constant, so
+// the remainders need no other code. The sums collect in a scratch buffer, from
+// which each task applies the epilogue to its own block.
+#include "Kernels/UserKernels.h"
+#include "Schedule/Contraction.h"
+#include "cpu/Schedules.h"
+
+namespace tensorc::cpu {
+using namespace loop;
+using sym::countOf;
+using sym::Expr;
+using sym::Symbol;
+
+namespace {
+
+/// The rows, the columns or the depth, cut into the micro-kernel's tiles.
+struct Side {
+  std::vector<Symbol> Axes;
+  int64_t Tile;
+  /// Tiles in a block, whose factors stay in cache together.
+  int64_t Block = 1;
+
+  [[nodiscard]] Expr count() const { return countOf(Axes); }
+  [[nodiscard]] Expr tiles() const { return sym::ceilDiv(count(), Tile); }
+  [[nodiscard]] Expr blocks() const { return sym::ceilDiv(tiles(), Block); }
+};
+
+/// Where the tiles of a factor lie. Each is Down x Across, with unit stride
+/// across.
+struct Matrix {
+  unsigned Slot;
+  Symbol Batch;
+  Symbol Down;   ///< A tile's number.
+  Symbol Across; ///< Likewise.
+  Expr Start;
+  View Tile;
+};
+
+class MicroKernelSchedule {
+public:
+  MicroKernelSchedule(Contraction Matched, const MicroKernel &Kernel,
+                      const Target &T, KernelBuilder &B)
+      : C(std::move(Matched)), Kernel(Kernel), B(B),
+        Lanes(lanesFor(C.Sum->Type, T)), Rows{C.Rows, Kernel.Rows},
+        Columns{{C.Column}, Kernel.Columns}, Depth{C.Sum->Axes, Kernel.Depth} {
+    constexpr int64_t UsualRows = 32;
+    constexpr int64_t UsualColumns = 64;
+    constexpr int64_t UsualDepth = 256;
+    chooseBlock(Rows, "row-tiles", UsualRows);
+    chooseBlock(Columns, "column-tiles", UsualColumns);
+    chooseBlock(Depth, "depth-tiles", UsualDepth);
+  }
+
+  void emit() {
+    Left = place("left", C.Broadcast, Rows, Depth);
+    Right = Kernel.IsTransposed ? place("right", C.Streamed, Columns, Depth)
+                                : place("right", C.Streamed, Depth, Columns);
+    Width = Columns.tiles() * Columns.Tile;
+    Sums = B.scratch("sums", C.Sum->Type,
+                     countOf(C.Batches) * Rows.tiles() * Rows.Tile * Width);
+    Shape Tasks{countOf(C.Batches), Columns.blocks(), Rows.blocks()};
+    // A packed function is only ever called from the session's own thread.
+    LoopKind Kind =
+        Kernel.Implementation.Kind == Linkage::Packed
+            ? LoopKind::Serial
+            : parallelIfWorth(countSteps(C.N.Value, C.N.Axes) / Lanes);
+    B.loop("task", sym::product(Tasks), Kind, [&](const Expr &Task) {
+      Shape At = sym::unflatten(Task, Tasks);
+      emitTask(At[0], At[2], At[1]);
+    });
+  }
+
+private:
+  using Body = function_ref<void(const Expr &)>;
+
+  void chooseBlock(Side &S, StringRef, int64_t Elements) {
+    int64_t Most = S.tiles().constant().value_or(Elements);
+    S.Block = std::clamp<int64_t>(Elements / S.Tile, 1, Most);
+  }
+
+  /// \p Value as a matrix in memory, if it is one and has no partial tile.
+  std::optional<Matrix> inPlace(const Scalar &Value, const Side &Down,
+                                const Side &Across, Matrix M) const {
+    if (sym::mod(Down.count(), Down.Tile) != 0 ||
+        sym::mod(Across.count(), Across.Tile) != 0 || !Value.is(Op::Load) ||
+        Value->mask() || Value->hasLookup())
+      return std::nullopt;
+    Symbol Row("row", Down.count());
+    Symbol Column("column", Across.count());
+    Point P;
+    P.setFlat(C.Batches, M.Batch);
+    P.setFlat(Down.Axes, Row);
+    P.setFlat(Across.Axes, Column);
+    Expr Offset = sym::recombine(P.valueOf(Value->Indices[0]));
+    std::optional<Expr> Stride = sym::strideOf(Offset, Row);
+    if (!Stride || Stride->uses(M.Batch) || Stride->uses(Column) ||
+        !sym::provablyNonNegative(*Stride) ||
+        sym::strideOf(Offset, Column) != 1)
+      return std::nullopt;
+    M.Slot = Value->Slot;
+    M.Start = sym::substitute(Offset, {{Row.key(), M.Down * Down.Tile},
+                                       {Column.key(), M.Across * Across.Tile}});
+    M.Tile.Strides[0] = *Stride;
+    return M;
+  }
+
+  Matrix place(StringRef Name, const Scalar &Value, const Side &Down,
+               const Side &Across) {
+    Matrix M{0,
+             Symbol("batch", countOf(C.Batches)),
+             Symbol("down", Down.tiles()),
+             Symbol("across", Across.tiles()),
+             0,
+             {{Value->Type, {Down.Tile, Across.Tile}}, {Across.Tile, 1}}};
+    std::optional<Matrix> Direct = inPlace(Value, Down, Across, M);
+    bool IsFree = B.isConstant(Value) && B.options().OptLevel != 's';
+    if (Direct && !IsFree)
+      return *Direct;
+
+    // The tiles along the depth follow each other, as they are read.
+    std::vector<Symbol> Axes = axesUsedBy(Value, C.Batches);
+    Symbol Row("row", Down.Tile);
+    Symbol Column("column", Across.Tile);
+    llvm::append_values(Axes, &Down == &Depth ? M.Across : M.Down,
+                        &Down == &Depth ? M.Down : M.Across, Row, Column);
+    Point P;
+    P.setFlat(Down.Axes, M.Down * Down.Tile + Row);
+    P.setFlat(Across.Axes, M.Across * Across.Tile + Column);
+    Scalar Inside =
+        both(inRange(M.Down * Down.Tile + Row, Down.count()),
+             inRange(M.Across * Across.Tile + Column, Across.count()));
+    M.Slot = B.prepare(Name, Axes, guard(P.evaluate(Value), Inside));
+    P.setFlat(C.Batches, M.Batch);
+    P.set(Row, 0);
+    P.set(Column, 0);
+    M.Start = P.valueOf(sym::offsetOf(Axes));
+    return M;
+  }
+
+  static View tileOf(const Matrix &M, const Expr &Batch, const Expr &Down,
+                     const Expr &Across) {
+    View Tile = M.Tile;
+    Tile.Start = sym::substitute(M.Start, {{M.Batch.key(), Batch},
+                                           {M.Down.key(), Down},
+                                           {M.Across.key(), Across}});
+    return Tile;
+  }
+
+  /// Visits the numbers from \p Block * \p Size on, as far as \p Count.
+  void within(StringRef Name, const Expr &Block, int64_t Size,
+              const Expr &Count, Body Visit) {
+    B.loop(Name, Size, LoopKind::Serial, [&](const Expr &Own) {
+      Expr Number = Block * Size + Own;
+      B.when(sym::mod(Count, Size) == 0 ? boolean(true)
+                                        : inRange(Number, Count),
+             [&] { Visit(Number); });
+    });
+  }
+
+  [[nodiscard]] Expr sumAt(const Expr &Batch, const Expr &Row,
+                           const Expr &Column) const {
+    return (Batch * Rows.tiles() * Rows.Tile + Row) * Width + Column;
+  }
+
+  /// Visits a block's elements in vectors along the columns, up to \p Height
+  /// rows and \p Length columns.
+  void sweep(const Expr &Batch, const Expr &RowBlock, const Expr &ColumnBlock,
+             const Expr &Height, const Expr &Length,
+             function_ref<void(Point &, const Scalar &)> Visit) {
+    int64_t Span = Columns.Block * Columns.Tile;
+    bool IsWhole = Span % Lanes == 0 && sym::mod(Length, Span) == 0;
+    within(
+        "row", RowBlock, Rows.Block * Rows.Tile, Height, [&](const Expr &Row) {
+          B.loop(
+              "v", sym::ceilDiv(Span, Lanes), LoopKind::Serial,
+              [&](const Expr &V) {
+                Expr First = ColumnBlock * Span + V * Lanes;
+                Expr Remaining = sym::min(Span - V * Lanes, Length - First);
+                Point P;
+                P.setFlat(C.Batches, Batch);
+                P.setFlat(C.Rows, Row);
+                P.setVector(C.Column, First, Lanes,
+                            IsWhole ? std::nullopt : std::optional(Remaining));
+                B.when(
+                    IsWhole ? boolean(true) : less(index(0), index(Remaining)),
+                    [&] {
+                      Visit(P, load(Sums, C.Sum->Type, sumAt(Batch, Row, First),
+                                    P.mask(), {}, Lanes));
+                    });
+              });
+        });
+  }
+
+  void update(const Expr &Batch, const Expr &Row, const Expr &Column,
+              const Expr &Step) {
+    View Result{{C.Sum->Type, {Rows.Tile, Columns.Tile}},
+                {Width, 1},
+                sumAt(Batch, Row * Rows.Tile, Column * Columns.Tile),
+                /*IsWritten=*/true};
+    B.callExtern(Kernel.Implementation.str(), {Left.Slot, Right.Slot, Sums},
+                 {tileOf(Left, Batch, Row, Step),
+                  Kernel.IsTransposed ? tileOf(Right, Batch, Column, Step)
+                                      : tileOf(Right, Batch, Step, Column),
+                  Result});
+  }
+
+  void emitTask(const Expr &Batch, const Expr &RowBlock,
+                const Expr &ColumnBlock) {
+    sweep(Batch, RowBlock, ColumnBlock, Rows.tiles() * Rows.Tile, Width,
+          [&](Point &, const Scalar &Sum) {
+            B.assign(Sum, constant(C.Sum->Type, 0));
+          });
+    B.loop("slab", Depth.blocks(), LoopKind::Serial, [&](const Expr &Slab) {
+      within("j", ColumnBlock, Columns.Block, Columns.tiles(), [&](auto &J) {
+        within("i", RowBlock, Rows.Block, Rows.tiles(), [&](auto &I) {
+          within("k", Slab, Depth.Block, Depth.tiles(),
+                 [&](auto &K) { update(Batch, I, J, K); });
+        });
+      });
+    });
+    sweep(Batch, RowBlock, ColumnBlock, Rows.count(), Columns.count(),
+          [&](Point &P, const Scalar &Sum) {
+            P.Known[C.Sum.get()] = Sum;
+            B.store(C.N, P);
+          });
+  }
+
+  Contraction C;
+  const MicroKernel &Kernel;
+  KernelBuilder &B;
+  unsigned Lanes;
+  Side Rows;
+  Side Columns;
+  Side Depth;
+  Matrix Left{};
+  Matrix Right{};
+  unsigned Sums = 0;
+  Expr Width; ///< Of the rows of sums.
+};
+
+} // namespace
+
+/// A dynamic size is taken to be large enough.
+static bool fits(const MicroKernel &Kernel, const Contraction &C) {
+  auto Holds = [](ArrayRef<Symbol> Axes, int64_t Tile) {
+    return !sym::provablyLess(countOf(Axes), Tile);
+  };
+  return Kernel.Element == C.Sum->Type && Holds(C.Rows, Kernel.Rows) &&
+         Holds(C.Column, Kernel.Columns) && Holds(C.Sum->Axes, Kernel.Depth) &&
+         countOf(C.Batches) != 0;
+}
+
+bool scheduleMicroKernel(Nest N, const Target &T, KernelBuilder &B) {
+  const UserKernels *Declared = B.options().Outside.Kernels.get();
+  if (!Declared || Declared->MicroKernels.empty())
+    return false;
+  N.splitDividedAxes();
+  N.mergeAxes();
+  std::optional<Contraction> C = Contraction::match(N);
+  for (const MicroKernel &Kernel : Declared->MicroKernels) {
+    if (C && fits(Kernel, *C)) {
+      MicroKernelSchedule(std::move(*C), Kernel, T, B).emit();
+      return true;
+    }
+  }
+  return false;
+}
+
+} // namespace tensorc::cpu

@@ -1,8 +1,8 @@
 add_executable(tensorc
-  Cli11.cpp CommandLine.cpp Compare.cpp Compile.cpp Completion.cpp Config.cpp
-  Depfile.cpp Devices.cpp Input.cpp Inspect.cpp Launch.cpp Main.cpp Manual.cpp Opt.cpp
-  Outside.cpp
-  Plan.cpp Programs.cpp Report.cpp ResponseFiles.cpp Run.cpp Runner.cpp Targets.cpp)
+  Bench.cpp Cli11.cpp CommandLine.cpp Compare.cpp Compile.cpp Completion.cpp Config.cpp
+  Depfile.cpp Devices.cpp Input.cpp Inspect.cpp Launch.cpp Main.cpp Manual.cpp Opt.cpp Outside.cpp
+  Plan.cpp Programs.cpp Report.cpp ResponseFiles.cpp Run.cpp Runner.cpp Targets.cpp Trials.cpp
+  Tune.cpp)
 target_link_libraries(tensorc PRIVATE
-  tensorcCuda tensorcOpenCl tensorcRocm tensorcLink tensorcMxnet tensorcTensorIO tensorcTransforms
-  tensorcDnnl CLI11::CLI11)
+  tensorcCuda tensorcDnnl tensorcOpenCl tensorcRocm
+  tensorcLink tensorcMxnet tensorcTensorIO tensorcTransforms tensorcTune CLI11::CLI11)

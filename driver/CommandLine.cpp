@@ -18,8 +18,8 @@
 namespace tensorc::driver {
 namespace {
 
-constexpr StringRef Commands[] = {"compile", "run",       "opt",
-                                  "inspect", "operators", "targets"};
+constexpr StringRef Commands[] = {"compile",   "run",     "opt", "inspect",
+                                  "operators", "targets", "tune"};
 
 class CommandLine {
 public:
@@ -32,6 +32,8 @@ public:
                            "Compile a model, or resume from a stage's file"));
     addRun(
         *addCommand("run", "Run an artifact, or compile a model and run it"));
+    addTune(
+        *addCommand("tune", "Search for faster schedules, and record them"));
     addOpt(*addCommand("opt", "Run named passes on IR text"));
     addInspect(*addCommand("inspect", "Describe a model or an artifact"));
     App.add_subcommand("operators", "List the ONNX operators that tensorc has");
@@ -61,7 +63,7 @@ public:
     O.Job = static_cast<Command>(1 + llvm::find(Commands, chosenName()) -
                                  std::begin(Commands));
     C.HasCodeFlags = !C.Machine.empty() || !OptLevel.empty() || !Math.empty() ||
-                     !C.Offload.empty();
+                     !C.Offload.empty() || !C.TuningRecords.empty();
     TC_TRY(O.Defaults, applyDefaults(App, Configs));
     TC_CHECK(explainDefaults(interpret(), O.Defaults));
     if (PrintsSearch) {
@@ -128,6 +130,9 @@ private:
                    "Hand the subgraphs that it supports to a library: dnnl");
     Sub.add_flag("--dump-offloads", C.DumpOffloads,
                  "Show what went to the library, and why the rest did not");
+    Sub.add_option("--tuning-records", C.TuningRecords,
+                   "Use the schedules that 'tensorc tune' found")
+        ->type_name("FILE");
     addList(Sub, "--print-ir-before", C.Passes.PrintBefore, "A pass, or all")
         ->delimiter(',');
     addList(Sub, "--print-ir-after", C.Passes.PrintAfter, "A pass, or all")
@@ -206,18 +211,55 @@ private:
                  "Let make go on when one of them is deleted; also -MP");
   }
 
-  void addRun(CLI::App &Sub) {
+  void addRunnerFlags(CLI::App &Sub) {
     RunOptions &R = O.Run;
     Sub.add_option("-i,--inputs", R.Inputs,
                    "An .npz; .npy or .pb files, in order or as NAME=FILE; or a "
                    "folder of input_N.pb")
         ->type_name("FILE")
         ->take_all();
+    Sub.add_option("--fill-mode", R.FillMode, "For inputs that are not given")
+        ->check(CLI::IsMember({"zeros", "ones", "random"}));
+    Sub.add_option("--threads", R.Threads,
+                   "Default: TENSORC_NUM_THREADS, else every CPU")
+        ->check(CLI::Range(0, 1024));
+    Sub.add_option("--python", R.Python,
+                   "Run under Python, with the functions that FILE registers")
+        ->type_name("FILE");
+    Sub.add_option(
+        "--launcher", R.At.Launcher,
+        "A command to run another machine's artifact under, such as qemu");
+  }
+
+  void addTune(CLI::App &Sub) {
+    TuneOptions &T = O.Tune;
+    Sub.add_option("-o,--output", C.Output,
+                   "The records to write, or to go on from")
+        ->type_name("FILE")
+        ->required();
+    Sub.add_option("--trials", T.Trials,
+                   "Candidates to try, with those already recorded")
+        ->capture_default_str()
+        ->check(CLI::Range(1, 100000000));
+    Sub.add_option("--time-limit", T.TimeLimit,
+                   "Start no trial after this many seconds")
+        ->check(CLI::Range(1, 100000000));
+    Sub.add_option("--timeout", T.Timeout,
+                   "Seconds until a candidate counts as hung (default: from "
+                   "the kernel's usual time)")
+        ->check(CLI::Range(1, 100000));
+    addList(Sub, "--remote", T.Remotes,
+            "Measure on ssh://HOST, or on several at once");
+    addRunnerFlags(Sub);
+    addBuildFlags(Sub);
+  }
+
+  void addRun(CLI::App &Sub) {
+    RunOptions &R = O.Run;
+    addRunnerFlags(Sub);
     Sub.add_option("-o,--outputs", R.Outputs,
                    "An .npz, or a folder/ for output_N.pb")
         ->type_name("FILE");
-    Sub.add_option("--fill-mode", R.FillMode, "For inputs that are not given")
-        ->check(CLI::IsMember({"zeros", "ones", "random"}));
     Sub.add_option("--expect", R.Expect,
                    "Compare with these outputs, given as inputs are")
         ->type_name("FILE")
@@ -228,9 +270,6 @@ private:
     Sub.add_option("--atol", R.AbsoluteTolerance, "Absolute tolerance")
         ->capture_default_str()
         ->check(CLI::NonNegativeNumber);
-    Sub.add_option("--threads", R.Threads,
-                   "Default: TENSORC_NUM_THREADS, else every CPU")
-        ->check(CLI::Range(0, 1024));
     Sub.add_option("--repeat", R.Repeat, "Timed calls, after one that warms up")
         ->check(CLI::Range(1, 100000000));
     Sub.add_flag("--print-time", R.PrintTime, "Show how long a call takes");
@@ -238,12 +277,6 @@ private:
                  "Show the first output's five largest values");
     Sub.add_flag("--profile", R.Profile,
                  "Show each kernel's time, speed and source nodes");
-    Sub.add_option("--python", R.Python,
-                   "Run under Python, with the functions that FILE registers")
-        ->type_name("FILE");
-    Sub.add_option(
-        "--launcher", R.At.Launcher,
-        "A command to run another machine's artifact under, such as qemu");
     Sub.add_option("--remote", R.At.Remote, "Run it on ssh://HOST");
     Sub.add_flag("--json", O.Json, "Report as JSON");
     addBuildFlags(Sub);

@@ -47,6 +47,14 @@ public:
     return Error::success();
   }
 
+  Expected<loop::Module> lower() {
+    TC_CHECK(read());
+    for (Stage Next : llvm::drop_begin(P.Stages))
+      TC_CHECK(advance(Next));
+    Loops.Options = settingsAt(Stage::Loops);
+    return std::move(Loops);
+  }
+
 private:
   /// Graph text only remembers a target that the user chose.
   [[nodiscard]] Settings settingsAt(Stage Reached) const {
@@ -65,7 +73,8 @@ private:
       return In.Kind == Stage::Model ? removeDeadCode(Graph) : Error::success();
     }
     if (In.Kind <= Stage::OptLoops) {
-      TC_TRY(Loops, loop::parseModule(In));
+      TC_TRY(Loops, In.Lowered ? Expected<loop::Module>(*In.Lowered)
+                               : loop::parseModule(In));
       Loops.Options = settingsAt(In.Kind);
       return Error::success();
     }
@@ -173,7 +182,8 @@ private:
     }
     case Stage::OptLoops:
       TC_CHECK(runPipeline(loopPipeline(P.Machine.Name), Loops, Next));
-      warnOfUnused(Loops);
+      if (!In.Lowered)
+        warnOfUnused(Loops);
       if (O.Verbose && P.Device)
         describePlacement(Loops, llvm::errs());
       return Error::success();
@@ -287,6 +297,14 @@ private:
 };
 
 } // namespace
+
+Expected<loop::Module> lowerInput(Input &In, CompileOptions O) {
+  O.Emit = Stage::Loops;
+  O.Weights.clear();
+  O.TuningRecords.clear();
+  TC_TRY(Plan P, Plan::make(In, O));
+  return Compilation(In, O, P).lower();
+}
 
 Error compile(Input &In, const CompileOptions &O) {
   TC_TRY(Plan P, Plan::make(In, O));

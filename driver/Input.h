@@ -13,6 +13,8 @@ struct Input : SourceFile {
   Settings Remembered;    ///< By IR text.
   bool IsMxnet = false;   ///< A model is ONNX otherwise.
   std::string ParamsPath; ///< From --params.
+  /// Stands in for the file's contents, when the tuner compiles.
+  const loop::Module *Lowered = nullptr;
 
   /// Reads the file and finds out what it is, from its contents first.
   static Expected<Input> open(const CompileOptions &O);

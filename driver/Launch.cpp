@@ -7,6 +7,9 @@
 #include "llvm/Support/StringSaver.h"
 #include "llvm/Support/TarWriter.h"
 
+#include <csignal>
+#include <future>
+
 namespace tensorc::driver {
 using Command = std::vector<std::string>;
 
@@ -75,7 +78,8 @@ static Expected<Command> sshCommand(StringRef Address) {
 /// side needs only a shell and tar, and keeps nothing.
 static Expected<Command> prepareRemote(const Site &At,
                                        ArrayRef<std::string> Files,
-                                       StringRef Input, StringRef Bundle) {
+                                       StringRef Input, StringRef Bundle,
+                                       unsigned Seconds) {
   TC_TRY(Command Words, sshCommand(At.Remote));
   TC_TRY(auto Tar, llvm::TarWriter::create(Bundle, "."));
   for (size_t Number = 0; Number <= Files.size(); ++Number) {
@@ -84,7 +88,12 @@ static Expected<Command> prepareRemote(const Site &At,
     Tar->append(Number < Files.size() ? At.nameOf(Path, Number) : "input",
                 Contents.Data);
   }
-  std::string Launcher;
+  // Ending ssh would not end a program that hangs over there.
+  std::string Launcher =
+      Seconds == 0
+          ? ""
+          : text("$(command -v timeout >/dev/null && echo timeout {0}) ",
+                 Seconds);
   for (const std::string &Word : split(At.Launcher))
     Launcher += quoteForShell(Word) + " ";
   Words.push_back(
@@ -96,15 +105,34 @@ static Expected<Command> prepareRemote(const Site &At,
   return Words;
 }
 
+/// LLVM's own time limit is an alarm, of which a process has only one. Returns
+/// the status, or nothing if \p Child had to be killed.
+static std::optional<int> await(const llvm::sys::ProcessInfo &Child,
+                                unsigned Seconds, std::string &Problem) {
+  std::future<int> Status = std::async(std::launch::async, [&] {
+    return llvm::sys::Wait(Child, std::nullopt, &Problem).ReturnCode;
+  });
+  if (Seconds == 0 || Status.wait_for(std::chrono::seconds(Seconds)) ==
+                          std::future_status::ready)
+    return Status.get();
+  kill(Child.Pid, SIGKILL);
+  return std::nullopt;
+}
+
 Expected<Bytes> Site::run(ArrayRef<std::string> Files, StringRef Input,
-                          ScratchFolder &Scratch, unsigned Seconds) const {
+                          ScratchFolder &Scratch, Watch *Watcher) const {
   constexpr int SshFailed = 255;
+  constexpr int TimeoutExpired = 124;
+  constexpr unsigned SecondsToConnect = 60;
+  Watch Unwatched;
+  Watch &W = Watcher ? *Watcher : Unwatched;
+  W.How = Ending::Exited;
   Command Words = split(Launcher);
   Words.push_back(Files[0]);
   std::string Sent = Input.str();
   if (!Remote.empty()) {
     TC_TRY(Sent, Scratch.path("bundle.tar"));
-    TC_TRY(Words, prepareRemote(*this, Files, Input, Sent));
+    TC_TRY(Words, prepareRemote(*this, Files, Input, Sent, W.Seconds));
   }
   llvm::ErrorOr<std::string> Program = llvm::sys::findProgramByName(Words[0]);
   if (!Program)
@@ -115,19 +143,31 @@ Expected<Bytes> Site::run(ArrayRef<std::string> Files, StringRef Input,
   TC_CHECK(writeFile(Reply, ""));
   std::string Problem;
   bool DidNotStart = false;
-  int Status = llvm::sys::ExecuteAndWait(
+  llvm::sys::ProcessInfo Child = llvm::sys::ExecuteNoWait(
       *Program, llvm::to_vector_of<StringRef>(Words), std::nullopt,
-      {Sent, Reply, std::nullopt}, Seconds, 0, &Problem, &DidNotStart);
+      {Sent, Reply, std::nullopt}, 0, &Problem, &DidNotStart);
   if (DidNotStart)
     return error("cannot start " + Words[0] + ": " + Problem,
                  Words.size() == 1
                      ? "set TMPDIR to a folder from which programs can run"
                      : "");
-  if (Status == SshFailed && !Remote.empty())
+  bool IsRemote = !Remote.empty();
+  std::optional<int> Status = await(
+      Child, W.Seconds + (IsRemote && W.Seconds != 0 ? SecondsToConnect : 0),
+      Problem);
+  // A negative status is a signal, which here hit ssh itself.
+  if (IsRemote && (!Status || Status == SshFailed || Status < 0)) {
+    W.How = Ending::Disconnected;
     return error("the connection to " + Remote + " failed");
+  }
+  if (!Status || (IsRemote && W.Seconds != 0 && Status == TimeoutExpired)) {
+    W.How = Ending::TimedOut;
+    return error("the model's process did not end within " +
+                 plural(W.Seconds, "second"));
+  }
   if (Status != 0)
     return error("the model's process failed: " +
-                     (Problem.empty() ? text("status {0}", Status) : Problem),
+                     (Problem.empty() ? text("status {0}", *Status) : Problem),
                  Remote.empty() ? ""
                                 : "check that --target names that machine");
   return readFile(Reply);

@@ -6,6 +6,14 @@
 
 namespace tensorc::driver {
 
+enum class Ending : uint8_t { Exited, TimedOut, Disconnected };
+
+/// A limit on a run, and how the run ended.
+struct Watch {
+  unsigned Seconds = 0; ///< Zero for no limit.
+  Ending How = Ending::Exited;
+};
+
 struct Site {
   std::string Launcher; ///< A command that takes the program as its last word.
   std::string Remote;   ///< As in ssh://user@host:port.
@@ -16,9 +24,9 @@ struct Site {
   [[nodiscard]] std::string nameOf(StringRef Path, size_t Number) const;
 
   /// Runs \p Files[0] with the file \p Input as its standard input, and returns
-  /// its standard output. \p Seconds is a time limit, or zero.
+  /// its standard output. Several threads may run programs at once.
   Expected<Bytes> run(ArrayRef<std::string> Files, StringRef Input,
-                      ScratchFolder &Scratch, unsigned Seconds = 0) const;
+                      ScratchFolder &Scratch, Watch *Watcher = nullptr) const;
 };
 
 } // namespace tensorc::driver

@@ -12,6 +12,8 @@ static Error dispatch(const Options &O) {
     return compile(O.Compile);
   case Command::Run:
     return run(O);
+  case Command::Tune:
+    return tuneKernels(O);
   case Command::Opt:
     return opt(O);
   case Command::Inspect:

@@ -1,5 +1,6 @@
 // `tensorc opt`: runs the passes that are named, and only those.
 #include "Devices.h"
+#include "Outside.h"
 #include "Plan.h"
 
 #include "Loop/Lower.h"
@@ -29,6 +30,7 @@ static Error runPasses(Input &In, const Options &O, OutputSet &Outputs) {
   Build = withFlags(Build, C);
   Build.Offload = In.Remembered.Offload;
   Build.Outside = In.Remembered.Outside;
+  TC_CHECK(loadTuningRecords(Build, In, C));
 
   for (const std::string &Name : O.PassNames) {
     const auto *OnGraph = findPass(graph::pipeline(), Name);

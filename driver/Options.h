@@ -27,6 +27,7 @@ struct CompileOptions {
   std::string Kernels;
   std::string Offload;
   bool DumpOffloads = false;
+  std::string TuningRecords;
   std::optional<char> OptLevel;
   std::optional<bool> StrictMath;
   /// Whether the command line itself, not a config file, says how to compile.
@@ -56,6 +57,13 @@ struct RunOptions {
   Site At;
 };
 
+struct TuneOptions {
+  unsigned Trials = 1000;
+  unsigned TimeLimit = 0; ///< In seconds, or zero for none.
+  unsigned Timeout = 0;   ///< For one run of a candidate.
+  std::vector<std::string> Remotes;
+};
+
 enum class Command : uint8_t {
   None,
   Compile,
@@ -63,13 +71,15 @@ enum class Command : uint8_t {
   Opt,
   Inspect,
   Operators,
-  Targets
+  Targets,
+  Tune
 };
 
 struct Options {
   Command Job = Command::None; ///< None after --help or --version.
   CompileOptions Compile;
   RunOptions Run;
+  TuneOptions Tune;
   std::vector<std::string> PassNames;
   bool Json = false;
   bool Dot = false;
@@ -80,6 +90,7 @@ Expected<Options> parseCommandLine(ArrayRef<const char *> Given);
 
 Error compile(const CompileOptions &O);
 Error run(const Options &O);
+Error tuneKernels(const Options &O);
 Error opt(const Options &O);
 Error inspect(const Options &O);
 Error listTargets();

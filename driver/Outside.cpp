@@ -3,6 +3,7 @@
 #include "Kernels/UserKernels.h"
 #include "Link/UserFiles.h"
 #include "Support/Warning.h"
+#include "Tune/Records.h"
 #include "dnnl/Library.h"
 
 namespace tensorc::driver {
@@ -58,8 +59,49 @@ Error checkOutsideCode(const OutsideCode &Outside, const Target &Machine) {
   return Error::success();
 }
 
+loop::Choices noChoices(const OutsideCode &Outside) {
+  loop::Choices None;
+  for (const MicroKernel &K : Outside.Kernels
+                                  ? ArrayRef(Outside.Kernels->MicroKernels)
+                                  : ArrayRef<MicroKernel>())
+    None.Context +=
+        text("{0} {1} {2} {3} {4} {5};", K.Implementation.str(),
+             nameOf(K.Element), K.Rows, K.Columns, K.Depth, K.IsTransposed);
+  return None;
+}
+
+Error loadTuningRecords(Settings &Build, const Input &In,
+                        const CompileOptions &O) {
+  if (O.TuningRecords.empty())
+    return Error::success();
+  if (In.Kind > Stage::Loops)
+    return usageError("the kernels of '" + In.name() +
+                          "' are already scheduled",
+                      "give --tuning-records with loops or an earlier stage");
+  TC_TRY(Target Machine, resolveTarget(Build.Machine));
+  TC_TRY(auto Records, tune::readRecords(O.TuningRecords, Machine.Name.str()));
+  auto Tuning = std::make_shared<loop::Choices>(noChoices(Build.Outside));
+  Tuning->Source = displayName(O.TuningRecords);
+  Tuning->Given = tune::winnersOf(Records);
+  Build.Outside.Tuning = Tuning;
+  return Error::success();
+}
+
+static void warnOfStaleRecords(const loop::Choices &Tuning) {
+  size_t Stale = llvm::count_if(Tuning.Given.keys(), [&](StringRef Key) {
+    return !Tuning.wasFollowed(Key);
+  });
+  if (Stale != 0)
+    warn(Tuning.Source,
+         "skipping the records of " + plural(Stale, "kernel") +
+             " that changed, or that this model does not have",
+         "tune again, with the flags that you compile with");
+}
+
 void warnOfUnused(const loop::Module &M) {
   const OutsideCode &Outside = M.Options.Outside;
+  if (Outside.Tuning)
+    warnOfStaleRecords(*Outside.Tuning);
   llvm::StringSet<> Called;
   for (const loop::Function &Kernel : M.Kernels)
     walk(Kernel.Body, [&](const loop::Stmt &S) { Called.insert(S.Message); });

@@ -1,9 +1,10 @@
-// The driver's part in --kernels and --offload.
+// The driver's part in --kernels, --offload and --tuning-records.
 #pragma once
 
 #include "Input.h"
 
 #include "CodeGen/CodeGen.h"
+#include "Schedule/Choices.h"
 
 namespace tensorc::driver {
 
@@ -11,6 +12,12 @@ namespace tensorc::driver {
 Error loadOutsideCode(Input &In, const CompileOptions &O);
 /// Refuses what cannot run on \p Machine.
 Error checkOutsideCode(const OutsideCode &Outside, const Target &Machine);
+
+/// An empty set of choices, for the schedules that \p Outside leads to.
+loop::Choices noChoices(const OutsideCode &Outside);
+/// Reads the records for the target of \p Build.
+Error loadTuningRecords(Settings &Build, const Input &In,
+                        const CompileOptions &O);
 
 /// Warns of what the user gave, and the schedules of \p M had no use for.
 void warnOfUnused(const loop::Module &M);

@@ -228,6 +228,7 @@ Expected<Plan> Plan::make(const Input &In, const CompileOptions &O) {
   TC_CHECK(checkProduct(*P.Machine.On, Last, O));
   TC_TRY(P.Device, findDevice(P.Machine));
   TC_CHECK(checkOutsideCode(In.Remembered.Outside, P.Machine));
+  TC_CHECK(loadTuningRecords(P.Build, In, O));
   if (isDeviceStage(Last) && !P.Device)
     return usageError("there is no device code without a device",
                       "give --device");

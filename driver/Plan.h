@@ -32,6 +32,8 @@ Error unknownPass(StringRef Name);
 /// Where --save-temps keeps \p S.
 std::string temporaryPath(StringRef Output, Stage S);
 
+/// Takes \p In as far as plain loops, and writes nothing.
+Expected<loop::Module> lowerInput(Input &In, CompileOptions O);
 /// Compiles an input that is already open.
 Error compile(Input &In, const CompileOptions &O);
 

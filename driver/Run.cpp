@@ -94,8 +94,8 @@ static Error bindDimensions(RunJob &Job, ArrayRef<std::optional<Array>> Given,
   return Error::success();
 }
 
-static Error gatherInputs(RunJob &Job, const RunOptions &O,
-                          const ShapeOverrides &Shapes) {
+Error gatherInputs(RunJob &Job, const RunOptions &O,
+                   const ShapeOverrides &Shapes) {
   TC_TRY(auto Given, assignArrays(O.Inputs, Job.About.Inputs, "input"));
   TC_CHECK(bindDimensions(Job, Given, Shapes));
   std::mt19937_64
@@ -196,10 +196,6 @@ static Error runInput(const Input &In, const Options &O) {
   Job.Repeat = R.Repeat.value_or(R.PrintTime || R.Profile ? UsualRepeat : 0);
   Job.Profile = R.Profile;
   Job.Python = R.Python;
-  if (!Job.About.Functions.empty() && Job.Python.empty())
-    return error("the model calls the packed function '" +
-                     Job.About.Functions[0] + "', which is not registered",
-                 "give --python FILE.py, a file that registers it");
 
   TC_TRY(RunResult Result, runInChild(Job, Scratch));
   if (!R.Outputs.empty())

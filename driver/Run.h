@@ -20,6 +20,7 @@ struct RunJob {
   int Repeat = 0;
   bool Profile = false;
   std::string Python; ///< The file that registers packed functions, if any.
+  std::string Runner; ///< Built for each run if it is empty.
 };
 
 struct RunResult {
@@ -28,8 +29,13 @@ struct RunResult {
   std::vector<int64_t> KernelNanoseconds; ///< Over all the timed calls.
 };
 
+/// Sets the inputs and the dimensions of \p Job, whose About is known.
+Error gatherInputs(RunJob &Job, const RunOptions &O,
+                   const ShapeOverrides &Shapes);
+
 /// Runs the artifact in a process of its own.
-Expected<RunResult> runInChild(const RunJob &Job, ScratchFolder &Scratch);
+Expected<RunResult> runInChild(const RunJob &Job, ScratchFolder &Scratch,
+                               Watch *Watcher = nullptr);
 
 /// An error for each output that is not within the tolerances of its
 /// counterpart in \p Expected, which may be missing.

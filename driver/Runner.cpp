@@ -70,7 +70,7 @@ static Expected<RunResult> readReply(const RunJob &Job, const Bytes &Reply) {
 }
 
 static Expected<RunResult> runInPython(const RunJob &Job,
-                                       ScratchFolder &Scratch) {
+                                       ScratchFolder &Scratch, Watch *Watcher) {
   TC_CHECK(readFile(Job.Python).takeError());
   TC_TRY(std::string Runner, Scratch.path("runner.py"));
   TC_TRY(std::string Loader, Scratch.path("tensorc.py"));
@@ -90,14 +90,22 @@ static Expected<RunResult> runInPython(const RunJob &Job,
   Site At = Job.At;
   At.Launcher +=
       " " + llvm::sys::Process::GetEnv("TENSORC_PYTHON").value_or("python3");
-  TC_TRY(Bytes Contents, At.run(Files, Request, Scratch));
+  TC_TRY(Bytes Contents, At.run(Files, Request, Scratch, Watcher));
   return readReply(Job, Contents);
 }
 
-Expected<RunResult> runInChild(const RunJob &Job, ScratchFolder &Scratch) {
+Expected<RunResult> runInChild(const RunJob &Job, ScratchFolder &Scratch,
+                               Watch *Watcher) {
   if (!Job.Python.empty())
-    return runInPython(Job, Scratch);
-  TC_TRY(std::string Runner, buildRunner(Job.Machine, Scratch));
+    return runInPython(Job, Scratch, Watcher);
+  if (!Job.About.Functions.empty() && Job.Python.empty())
+    return error("the model calls the packed function '" +
+                     Job.About.Functions[0] + "', which is not registered",
+                 "give --python FILE.py, a file that registers it");
+  std::string Runner = Job.Runner;
+  if (Runner.empty()) {
+    TC_TRY(Runner, buildRunner(Job.Machine, Scratch));
+  }
   TC_TRY(std::string Request, Scratch.path("request"));
 
   TC_CHECK(writeFile(Request, [&](raw_ostream &OS) { writeRequest(Job, OS); }));
@@ -105,7 +113,7 @@ Expected<RunResult> runInChild(const RunJob &Job, ScratchFolder &Scratch) {
   std::vector Files{Runner, Job.Library};
   if (!Job.WeightsFile.empty())
     Files.push_back(Job.WeightsFile);
-  TC_TRY(Bytes Contents, Job.At.run(Files, Request, Scratch));
+  TC_TRY(Bytes Contents, Job.At.run(Files, Request, Scratch, Watcher));
   return readReply(Job, Contents);
 }
 

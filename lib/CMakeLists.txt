@@ -63,9 +63,11 @@ tensorc_library(Loop DEPENDS Graph SOURCES
   Loop/PlanMemory.cpp Loop/Printer.cpp Loop/Verifier.cpp)
 
 tensorc_library(Schedule DEPENDS Loop SOURCES
-  Schedule/Contraction.cpp Schedule/KernelBuilder.cpp
+  Schedule/Choices.cpp Schedule/Contraction.cpp Schedule/KernelBuilder.cpp
   Schedule/Nest.cpp Schedule/Point.cpp
   Schedule/Schedule.cpp)
+
+tensorc_library(Tune DEPENDS Schedule SOURCES Tune/Records.cpp Tune/Search.cpp Tune/Tasks.cpp)
 
 tensorc_library(CodeGen DEPENDS Loop SOURCES
   CodeGen/Conversions.cpp CodeGen/Description.cpp CodeGen/Descriptor.cpp

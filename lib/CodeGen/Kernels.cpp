@@ -94,6 +94,11 @@ public:
     Function *New =
         M.define(Kernel.Name + Suffix, Type::getVoidTy(Context), Parameters);
     New->addFnAttr(Attribute::NoInline);
+    // A tuned kernel's vectors can be wider than the description's.
+    if (llvm::any_of(Kernel.Variables, [&](const loop::Variable &V) {
+          return V.Lanes * sizeof(float) > size_t(M.Machine.VectorBytes);
+        }))
+      New->removeFnAttr("min-legal-vector-width");
     for (unsigned Slot = 0; Slot < Kernel.Buffers.size(); ++Slot)
       New->addParamAttr(1 + Slot, Attribute::NoAlias);
     return New;

@@ -18,6 +18,10 @@ public:
   [[nodiscard]] const Buffer &buffer(unsigned Slot) const {
     return Kernel.Buffers[Slot];
   }
+  /// States a choice that the tuner may make: returns what a record has for
+  /// it, or else \p Default. Each of \p Options must give correct code.
+  int64_t choose(StringRef Name, int64_t Default, ArrayRef<int64_t> Options);
+
   /// Whether \p Value follows from weights and loop indices alone.
   [[nodiscard]] bool isConstant(const Scalar &Value) const;
   /// A new parameter that holds \p Value for each point of \p Axes in row-major
@@ -83,6 +87,7 @@ private:
   Module &M;
   Stmt Call;
   Function Kernel;
+  std::string Key; ///< For tuning records. Set by the first choice.
   Block Preparations;
   Block *Current = &Kernel.Body;
 };

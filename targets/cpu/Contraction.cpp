@@ -6,8 +6,8 @@
 // lie, so a convolution needs no im2col. Each task computes one register tile
 // over the whole depth and applies the epilogue before anything is stored.
 #include "Schedule/Contraction.h"
+#include "cpu/Choices.h"
 #include "cpu/Schedules.h"
-#include "cpu/Tiling.h"
 
 #include "llvm/ADT/bit.h"
 
@@ -36,7 +36,7 @@ class ContractionSchedule {
 public:
   ContractionSchedule(Contraction Matched, const Target &T, KernelBuilder &B)
       : C(std::move(Matched)), B(B), Lanes(lanesFor(C.Sum->Type, T)),
-        RowCount(countOf(C.Rows)), Tile(chooseTiling(shape(), T)),
+        RowCount(countOf(C.Rows)), Tile(chosenTiling(shape(), T, B)),
         Tiles(sym::ceilDiv(RowCount, Tile.Rows)) {
     Blocks = sym::ceilDiv(Tiles, Tile.BlockTiles);
     BlockTiles = sym::ceilDiv(Tiles, Blocks);

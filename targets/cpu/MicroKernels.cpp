@@ -77,9 +77,14 @@ public:
 private:
   using Body = function_ref<void(const Expr &)>;
 
-  void chooseBlock(Side &S, StringRef, int64_t Elements) {
-    int64_t Most = S.tiles().constant().value_or(Elements);
-    S.Block = std::clamp<int64_t>(Elements / S.Tile, 1, Most);
+  void chooseBlock(Side &S, StringRef Name, int64_t Elements) {
+    constexpr int64_t Largest = 256;
+    int64_t Most = std::min(S.tiles().constant().value_or(Largest), Largest);
+    std::vector<int64_t> Options{Most};
+    for (int64_t Tiles = 1; Tiles < Most; Tiles *= 2)
+      Options.push_back(Tiles);
+    S.Block = B.choose(Name, std::clamp<int64_t>(Elements / S.Tile, 1, Most),
+                       Options);
   }
 
   /// \p Value as a matrix in memory, if it is one and has no partial tile.
@@ -118,7 +123,7 @@ private:
              {{Value->Type, {Down.Tile, Across.Tile}}, {Across.Tile, 1}}};
     std::optional<Matrix> Direct = inPlace(Value, Down, Across, M);
     bool IsFree = B.isConstant(Value) && B.options().OptLevel != 's';
-    if (Direct && !IsFree)
+    if (Direct && B.choose("pack-" + Name.str(), IsFree ? 1 : 0, {0, 1}) == 0)
       return *Direct;
 
     // The tiles along the depth follow each other, as they are read.

@@ -1,4 +1,5 @@
 #include "Loop/Passes.h"
+#include "cpu/Choices.h"
 #include "cpu/Schedules.h"
 
 namespace tensorc::cpu {
@@ -13,8 +14,9 @@ void scheduleNest(Nest N, const Target &T, KernelBuilder &B) {
   }
   N.splitDividedAxes();
   N.mergeAxes();
-  if (!scheduleContraction(N, T, B))
-    scheduleVectors(N, T, B);
+  Target Chosen = withChosenVectors(T, B);
+  if (!scheduleContraction(N, Chosen, B))
+    scheduleVectors(N, Chosen, B);
 }
 
 static Error schedule(Module &M) {

@@ -71,6 +71,7 @@ bool scheduleRows(const Nest &N, KernelBuilder &B) {
   int64_t Threads =
       std::clamp(static_cast<int64_t>(llvm::bit_floor<uint64_t>(Longest / 4)),
                  Shortest, MostThreads);
+  Threads = B.choose("threads", Threads, {32, 64, 128, 256});
   B.grid(countOf(Outer), Threads, [&](const Expr &Block, const Expr &Thread) {
     Point Row;
     Row.setFlat(Outer, Block);

@@ -57,7 +57,11 @@ public:
                    [&](const Symbol &Axis) { return uses(C.Broadcast, Axis); });
     C.Batches = axesUsedBy(C.Broadcast, C.Batches);
     chooseTile(bytesOf(C.Sum->Type) > 4 ? 2 : Device.ThreadTile);
+    Rows.PerThread = B.choose("thread-rows", Rows.PerThread, {1, 2, 4, 8});
+    Columns.PerThread =
+        B.choose("thread-columns", Columns.PerThread, {1, 2, 4, 8});
     SlabDepth = std::max(Rows.PerThread, Columns.PerThread) > 4 ? 8 : 16;
+    SlabDepth = B.choose("slab-depth", SlabDepth, {8, 16});
     chooseReading(Rows);
     chooseReading(Columns);
   }

@@ -1,0 +1,154 @@
+#include "Trials.h"
+
+#include "Kernels/UserKernels.h"
+
+#include "llvm/Support/xxhash.h"
+
+#include <cmath>
+
+namespace tensorc::driver {
+using tune::Outcome;
+using tune::Record;
+
+Trials::Trials(tune::Task Work, Bench &B, unsigned Seconds)
+    : Work(std::move(Work)), Search(llvm::xxh3_64bits(this->Work.Key)), B(B),
+      Limit(Seconds) {}
+
+Record Trials::recordOf(loop::ChoiceValues Values, Outcome Result,
+                        double Ratio) const {
+  return {B.machine().Name.str(), Work.Key, Work.Name,
+          std::move(Values),      Result,   Ratio};
+}
+
+void Trials::learn(const Record &R) {
+  if (R.Result == Outcome::Chosen)
+    return;
+  Search.learn(R.Values, R.Ratio);
+  ++Count;
+  ++SinceGain;
+  if (R.Result == Outcome::Best && R.Ratio > 0) {
+    Best = R.Values;
+    BestRatio = R.Ratio;
+    SinceGain = 0;
+  }
+}
+
+/// Sums in another order differ by a share of a typical element, not of each.
+static RunOptions tolerancesFor(const Array &A) {
+  double Share = bitsOf(A.Type.Element) < 32 ? 2e-2 : 1e-4;
+  double Squares = 0;
+  for (int64_t I = 0; isFloat(A.Type.Element) && I < A.count(); ++I)
+    if (double Element = A.at(I).Real; std::isfinite(Element))
+      Squares += Element * Element / static_cast<double>(A.count());
+  return {.RelativeTolerance = Share,
+          .AbsoluteTolerance = Share * std::sqrt(Squares)};
+}
+
+Error Trials::start(Station &On) {
+  constexpr double SecondsPerRun = 0.03;
+  constexpr double Patience = 20;
+  constexpr unsigned LeastLimit = 10;
+  // The reference owes nothing to a micro-kernel.
+  loop::Module Plain = Work.Alone;
+  const UserKernels *Own = Plain.Options.Outside.Kernels.get();
+  bool HasMicroKernels = Own && !Own->MicroKernels.empty();
+  Plain.Options.Outside.Kernels = nullptr;
+  TC_TRY(auto Code, B.build(Plain, {}));
+  TC_TRY(Job, B.jobFor(*Code, /*IsWholeModel=*/false));
+  Watch Unlimited;
+  TC_TRY(RunResult Result, B.run(Job, *Code, On, Unlimited));
+  Reference = {Result.Outputs[0]};
+  // The reply is a mapped file, which the next run rewrites.
+  Reference[0]->Data = Bytes::own(Result.Outputs[0].Data.Data.str());
+  Tolerances = tolerancesFor(Result.Outputs[0]);
+
+  if (HasMicroKernels || !Best.empty()) {
+    TC_TRY(Code, B.build(Work.Alone, {{Work.Key, Best}}));
+  }
+  Outcome Failure{};
+  Job.Repeat = 2;
+  auto Began = std::chrono::steady_clock::now();
+  Expected<double> Seconds = time(*Code, On, Failure);
+  if (!Seconds)
+    return amend(Seconds.takeError(), [&](Diagnostic &D) {
+      if (Failure == Outcome::Wrong && HasMicroKernels)
+        D = Diagnostic(
+            Own->MicroKernels[0].Place,
+            text("with a micro-kernel, '{0}' gives wrong results", Work.Name),
+            "it must add to its third tile, and heed the strides");
+    });
+  std::chrono::duration<double> Took = std::chrono::steady_clock::now() - Began;
+  if (Limit == 0)
+    Limit = LeastLimit + static_cast<unsigned>(Patience * Took.count());
+  Job.Repeat = static_cast<int>(std::clamp(SecondsPerRun / *Seconds, 3., 500.));
+  Leader = std::make_shared<Champion>(Champion{Code, BestRatio});
+  return Error::success();
+}
+
+Expected<double> Trials::time(const Build &Code, Station &On,
+                              Outcome &Failure) {
+  Watch W{Limit};
+  Expected<RunResult> Result = B.run(Job, Code, On, W);
+  Failure = W.How == Ending::TimedOut ? Outcome::Hung : Outcome::Crashed;
+  if (!Result)
+    return Result.takeError();
+  Failure = Outcome::Wrong;
+  const Array &Got = Result->Outputs[0];
+  if (Got.Data.Data != Reference[0].value_or(Got).Data.Data)
+    TC_CHECK(compareOutputs(Got, Reference, Tolerances));
+  // Noise only ever adds time.
+  return 1e-9 * static_cast<double>(std::max<int64_t>(
+                    *llvm::min_element(Result->CallNanoseconds), 1));
+}
+
+/// Sets R.Result, and R.Ratio unless the candidate fails.
+Error Trials::race(Record &R, Station &On) {
+  constexpr double Close = 1.04;
+  constexpr double Clear = 0.99;
+  constexpr int Heats = 2;
+  R.Result = Outcome::Invalid;
+  TC_TRY(auto Code, B.build(Work.Alone, {{Work.Key, R.Values}}));
+  std::shared_ptr<Champion> Rival = Leader;
+  TC_TRY(double Own, time(*Code, On, R.Result));
+  double Other = Rival->Seconds.lookup_or(&On, INFINITY);
+  // A machine's speed drifts, so a close race is run again, turn by turn.
+  for (int Heat = 0; Heat < Heats && Own < Other * Close; ++Heat) {
+    TC_TRY(double Theirs, time(*Rival->Code, On, R.Result));
+    Other = Rival->Seconds[&On] = std::min(Other, Theirs);
+    if (Own >= Other * Close)
+      break;
+    TC_TRY(double Again, time(*Code, On, R.Result));
+    Own = std::min(Own, Again);
+  }
+  R.Ratio = Rival->Ratio * Own / Other;
+  R.Result = R.Ratio < Leader->Ratio * Clear ? Outcome::Best : Outcome::Slower;
+  if (R.Result == Outcome::Best)
+    Leader = std::make_shared<Champion>(Champion{Code, R.Ratio, {{&On, Own}}});
+  return Error::success();
+}
+
+Expected<std::optional<Record>>
+Trials::next(Station &On, ArrayRef<loop::ChoiceValues> Hints) {
+  std::optional<tune::Variant> Candidate = Search.propose(
+      [&](const loop::ChoiceValues &Values) {
+        return B.schedule(Work.Alone, Work.Key, Values);
+      },
+      Hints);
+  if (!Candidate)
+    return std::nullopt;
+  if (!Leader) {
+    IsStarting = true;
+    Error Problem = start(On);
+    IsStarting = false;
+    TC_CHECK(std::move(Problem));
+  }
+  Record R = recordOf(Candidate->values(), Outcome::Slower, 0);
+  Error Problem = race(R, On);
+  if (Problem && (On.IsLost || Bench::isInterrupted()))
+    return Problem;
+  llvm::consumeError(
+      amend(std::move(Problem), [&](Diagnostic &D) { R.Problem = D.Message; }));
+  return R;
+}
+
+} // namespace tensorc::driver

@@ -1,0 +1,58 @@
+// One kernel's trials: each candidate is built, checked, and raced against the
+// fastest so far.
+#pragma once
+
+#include "Bench.h"
+
+#include "Tune/Records.h"
+#include "Tune/Tasks.h"
+
+namespace tensorc::driver {
+
+class Trials {
+public:
+  /// \p Seconds limits each run. If it is zero, the default's time sets it.
+  Trials(tune::Task Work, Bench &B, unsigned Seconds);
+
+  /// Takes in a record, of this run or of an earlier one.
+  void learn(const tune::Record &R);
+  /// Tries one candidate. Nothing means that there are no more. An error is
+  /// not the candidate's fault.
+  Expected<std::optional<tune::Record>>
+  next(Station &On, ArrayRef<loop::ChoiceValues> Hints);
+  [[nodiscard]] tune::Record recordOf(loop::ChoiceValues Values,
+                                      tune::Outcome Result, double Ratio) const;
+
+  tune::Task Work;
+  tune::Search Search;
+  double ModelSeconds = 0; ///< Of all its calls in the model, by default.
+  loop::ChoiceValues Best;
+  double BestRatio = 1;
+  unsigned Count = 0;
+  unsigned SinceGain = 0;
+  /// One station is busy with the default, and the others must wait.
+  bool IsStarting = false;
+  bool IsFinished = false;
+
+private:
+  /// Times from different machines never meet: each has its own for this.
+  struct Champion {
+    std::shared_ptr<Build> Code;
+    double Ratio;
+    DenseMap<const Station *, double> Seconds{};
+  };
+
+  Error start(Station &On);
+  /// The fastest call's seconds. \p Failure says what an error amounts to.
+  Expected<double> time(const Build &Code, Station &On, tune::Outcome &Failure);
+  Error race(tune::Record &R, Station &On);
+
+  Bench &B;
+  unsigned Limit;
+  RunJob Job;
+  std::vector<std::optional<Array>> Reference;
+  RunOptions Tolerances;
+  std::shared_ptr<Champion> Leader;
+};
+
+} // namespace tensorc::driver

@@ -1,0 +1,334 @@
+// `tensorc tune`: shares the trials out among kernels and machines, and then
+// lets the whole model decide between the finalists.
+#include "Trials.h"
+
+#include "Support/Warning.h"
+
+#include "llvm/Support/FileSystem.h"
+
+#include <cmath>
+#include <deque>
+#include <thread>
+
+namespace tensorc::driver {
+using tune::Outcome;
+using tune::Record;
+using Clock = std::chrono::steady_clock;
+
+namespace {
+
+/// The seconds of one call of the model, by kernel.
+using Profile = llvm::StringMap<double>;
+
+double totalOf(const Profile &P) {
+  double Total = 0;
+  for (const auto &Entry : P)
+    Total += Entry.second;
+  return Total;
+}
+
+class Tuner {
+public:
+  Tuner(Input In, const Options &O)
+      : O(O), Path(O.Compile.Output), B(std::move(In), O) {}
+
+  Error run() {
+    std::scoped_lock Held(B.Lock);
+    TC_CHECK(B.start());
+    for (const std::string &Remote :
+         O.Tune.Remotes.empty() ? std::vector{std::string()} : O.Tune.Remotes) {
+      Stations.emplace_back().At = {O.Run.At.Launcher, Remote};
+      TC_CHECK(Stations.back().At.checkSuits(*B.machine().On));
+    }
+    Error Problem = findKernels();
+    if (!Problem && !O.Compile.DryRun)
+      Problem = searchAndChoose();
+    endLine();
+    if (!Bench::isInterrupted())
+      return Problem;
+    llvm::consumeError(std::move(Problem));
+    return errorAt(Path, "tuning was stopped after " + plural(Done, "trial"),
+                   "the records can be used; the same command goes on from "
+                   "them");
+  }
+
+private:
+  /// Takes the first machine that answers.
+  Expected<Profile> profile(const Build &Code) {
+    for (Station &On : Stations) {
+      if (On.IsLost)
+        continue;
+      Watch Unlimited;
+      Expected<RunResult> Result = B.run(Whole, Code, On, Unlimited);
+      if (!Result && canSpare(On)) {
+        llvm::consumeError(Result.takeError());
+        continue;
+      }
+      TC_CHECK(Result.takeError());
+      Profile Times;
+      for (auto [Call, Time] :
+           llvm::zip(Code.About.Calls, Result->KernelNanoseconds))
+        Times[Call.Nodes.empty() ? "" : Call.Nodes[0]] +=
+            1e-9 * static_cast<double>(Time) / Whole.Repeat;
+      return Times;
+    }
+    return error("no machine is left to run on");
+  }
+
+  /// Whether \p On is lost, and others can go on without it.
+  bool canSpare(const Station &On) {
+    if (!On.IsLost || Bench::isInterrupted() ||
+        llvm::all_of(Stations, [](const Station &S) { return S.IsLost; }))
+      return false;
+    endLine();
+    warn("", "going on without " + On.At.Remote + ", which does not answer");
+    return true;
+  }
+
+  Error findKernels() {
+    constexpr double SecondsPerRun = 0.2;
+    Labelled = tune::labelled(B.model(), B.keys());
+    TC_TRY(Default, B.build(Labelled, {}));
+    TC_TRY(Whole, B.jobFor(*Default, /*IsWholeModel=*/true));
+    Whole.Profile = true;
+    Whole.Repeat = 2;
+    TC_TRY(Profile Times, profile(*Default));
+    ModelSeconds = std::max(totalOf(Times), 1e-9);
+    Whole.Repeat =
+        static_cast<int>(std::clamp(SecondsPerRun / ModelSeconds, 2., 200.));
+    Shape Sizes;
+    for (const sym::Symbol &Dimension : Whole.About.Dimensions)
+      Sizes.push_back(Whole.Dimensions.lookup(Dimension.key()));
+    for (tune::Task &Work : tune::findTasks(B.model(), B.keys(), Sizes)) {
+      Trials &K = Kernels.emplace_back(std::move(Work), B, O.Tune.Timeout);
+      K.ModelSeconds = Times.lookup(K.Work.Key);
+      K.IsFinished = K.ModelSeconds == 0;
+      if (O.Compile.DryRun || O.Compile.Verbose)
+        llvm::errs() << text("{0} {1,7:p}  {2}\n", K.Work.Key,
+                             K.ModelSeconds / ModelSeconds,
+                             harmless(K.Work.Name));
+    }
+    return Error::success();
+  }
+
+  Error resume() {
+    std::vector<Record> Records;
+    if (llvm::sys::fs::exists(Path)) {
+      TC_TRY(Records, tune::readRecords(Path, B.machine().Name.str()));
+    }
+    uint64_t Stale = 0;
+    for (const Record &R : Records) {
+      auto Own = llvm::find_if(
+          Kernels, [&](const Trials &K) { return K.Work.Key == R.Kernel; });
+      if (Own == Kernels.end()) {
+        ++Stale;
+        continue;
+      }
+      Own->learn(R);
+      Done += R.Result == Outcome::Chosen ? 0 : 1;
+    }
+    if (Stale != 0)
+      warn(Path,
+           "skipping " + plural(Stale, "record") +
+               " for kernels that have changed, or are not in this model");
+    if (Done != 0)
+      llvm::errs() << "resuming after " << plural(Done, "trial") << '\n';
+    return tune::appendRecords(Path, {});
+  }
+
+  /// Trials go where the time is, and less so where they have stopped paying.
+  Trials *pickKernel() {
+    auto Urgency = [](const Trials &K) {
+      return K.ModelSeconds * K.BestRatio / (1 + K.Count + K.SinceGain);
+    };
+    Trials *Picked = nullptr;
+    for (Trials &K : Kernels)
+      if (!K.IsFinished && !K.IsStarting &&
+          (!Picked || Urgency(K) > Urgency(*Picked)))
+        Picked = &K;
+    return Picked;
+  }
+
+  [[nodiscard]] bool isOver() const {
+    return Bench::isInterrupted() || HasFailed ||
+           Done + Running >= O.Tune.Trials ||
+           (O.Tune.TimeLimit != 0 &&
+            Clock::now() - Began > std::chrono::seconds(O.Tune.TimeLimit)) ||
+           llvm::all_of(Kernels, [](const Trials &K) { return K.IsFinished; });
+  }
+
+  Error work(Station &On) {
+    while (!On.IsLost && !isOver()) {
+      Trials *K = pickKernel();
+      if (!K) {
+        B.Lock.unlock();
+        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+        B.Lock.lock();
+        continue;
+      }
+      std::vector<loop::ChoiceValues> Hints;
+      for (const Trials &Other : Kernels)
+        if (&Other != K && !Other.Best.empty())
+          Hints.push_back(Other.Best);
+      ++Running;
+      Expected<std::optional<Record>> Tried = K->next(On, Hints);
+      --Running;
+      if (!Tried && canSpare(On))
+        llvm::consumeError(Tried.takeError());
+      else if (!Tried)
+        return Tried.takeError();
+      else if (const std::optional<Record> &R = *Tried)
+        TC_CHECK(keep(*K, *R));
+      else
+        K->IsFinished = true;
+    }
+    return Error::success();
+  }
+
+  Error keep(Trials &K, const Record &R) {
+    TC_CHECK(tune::appendRecords(Path, R));
+    K.learn(R);
+    ++Done;
+    double Left = ModelSeconds;
+    for (const Trials &Each : Kernels)
+      Left -= Each.ModelSeconds * (1 - Each.BestRatio);
+    std::string Line = text(
+        "trial {0} of {1}: {2:f3} ms -> about {3:f3} ms ({4:f2}x)", Done,
+        O.Tune.Trials, 1e3 * ModelSeconds, 1e3 * Left, ModelSeconds / Left);
+    // A log gets a line for each gain and each failure.
+    if (O.Compile.Verbose || R.Result != Outcome::Slower) {
+      endLine();
+      llvm::errs() << harmless(
+          text("{0}, {1}: {2}\n", Line, K.Work.Name, tune::nameOf(R.Result)));
+    } else if (llvm::errs().is_displayed()) {
+      llvm::errs() << '\r' << Line;
+      IsLineOpen = true;
+    }
+    return Error::success();
+  }
+
+  void endLine() {
+    if (std::exchange(IsLineOpen, false))
+      llvm::errs() << "\r\x1b[K";
+  }
+
+  Error searchAndChoose() {
+    TC_CHECK(resume());
+    Error Problems = Error::success();
+    std::vector<std::thread> Threads;
+    for (Station &On : Stations)
+      Threads.emplace_back([&] {
+        std::scoped_lock Held(B.Lock);
+        if (Error Problem = work(On)) {
+          HasFailed = true;
+          Problems = llvm::joinErrors(std::move(Problems), std::move(Problem));
+        }
+      });
+    B.Lock.unlock();
+    for (std::thread &Thread : Threads)
+      Thread.join();
+    B.Lock.lock();
+    if (Problems || Bench::isInterrupted())
+      return Problems;
+    return choose();
+  }
+
+  /// A build of the whole model, and each kernel's least time in it.
+  struct Finalist {
+    KernelValues Values;
+    std::shared_ptr<Build> Code;
+    Profile Times{};
+  };
+
+  /// The default, and then each kernel's fastest, second fastest and so on.
+  Expected<std::vector<Finalist>> buildFinalists() {
+    constexpr size_t Places = 4;
+    std::vector<Finalist> All{{{}, Default}};
+    for (size_t Place = 0; Place < Places && !Bench::isInterrupted(); ++Place) {
+      KernelValues Values;
+      for (const Trials &K : Kernels)
+        if (auto Ranking = K.Search.ranking();
+            Place < Ranking.size() && Ranking[Place].first < 1)
+          Values[K.Work.Key] = Ranking[Place].second;
+      if (Values.empty())
+        break;
+      TC_TRY(auto Code, B.build(Labelled, Values));
+      All.push_back({Values, Code});
+    }
+    return All;
+  }
+
+  /// Alone, a kernel finds its weights in cache. So a choice must prove itself
+  /// inside the model, or the default stays.
+  Error choose() {
+    constexpr double Clear = 0.98;
+    TC_TRY(auto Finalists, buildFinalists());
+    for (int Round = 0; Round < (Finalists.size() > 1 ? Rounds : 1); ++Round) {
+      for (Finalist &F : Finalists) {
+        TC_TRY(Profile Times, profile(*F.Code));
+        if (Bench::isInterrupted())
+          return Error::success();
+        for (const auto &[Key, Time] : Times)
+          F.Times[Key] = Round == 0 ? Time : std::min(F.Times[Key], Time);
+      }
+    }
+    std::vector<Record> Verdicts;
+    double Before = totalOf(Finalists[0].Times);
+    double After = Before;
+    uint64_t Changed = 0;
+    for (const Trials &K : Kernels) {
+      StringRef Key = K.Work.Key;
+      double Usual = Finalists[0].Times.lookup(Key);
+      Record Verdict = K.recordOf({}, Outcome::Chosen, 1);
+      for (const Finalist &F : Finalists)
+        if (double Time = F.Times.lookup(Key);
+            F.Values.contains(Key) &&
+            Time < Usual * std::min(Clear, Verdict.Ratio))
+          Verdict =
+              K.recordOf(F.Values.lookup(Key), Outcome::Chosen, Time / Usual);
+      After -= Usual * (1 - Verdict.Ratio);
+      Changed += Verdict.Values.empty() ? 0 : 1;
+      if (K.Count != 0)
+        Verdicts.push_back(Verdict);
+    }
+    TC_CHECK(tune::appendRecords(Path, Verdicts));
+    endLine();
+    llvm::outs() << text("{0} improved {1} of {2}: {3:f3} ms -> {4:f3} ms\n",
+                         plural(Done, "trial"), Changed,
+                         plural(Kernels.size(), "kernel"), 1e3 * Before,
+                         1e3 * After);
+    return Error::success();
+  }
+
+  static constexpr int Rounds = 5;
+
+  const Options &O;
+  std::string Path;
+  Bench B;
+  Clock::time_point Began = Clock::now();
+  std::deque<Station> Stations;
+  std::deque<Trials> Kernels;
+  loop::Module Labelled;
+  std::shared_ptr<Build> Default;
+  RunJob Whole;
+  double ModelSeconds = 0;
+  unsigned Done = 0;
+  unsigned Running = 0;
+  bool HasFailed = false;
+  bool IsLineOpen = false;
+};
+
+} // namespace
+
+Error tuneKernels(const Options &O) {
+  if (isStream(O.Compile.Output))
+    return usageError("the records need a file, to be appended to");
+  TC_TRY(Input In, Input::open(O.Compile));
+  std::string Name = In.name();
+  if (In.Kind > Stage::Loops)
+    return errorAt(Name, "its kernels are already scheduled",
+                   "tune the model, or a stage up to loops");
+  return withPlace(Tuner(std::move(In), O).run(), Name);
+}
+
+} // namespace tensorc::driver

@@ -1,0 +1,101 @@
+#include "Tune/Search.h"
+
+namespace tensorc::tune {
+using loop::Choice;
+
+ChoiceValues Variant::values() const {
+  ChoiceValues All;
+  for (const Choice &C : Choices)
+    All[C.Name] = C.Value;
+  return All;
+}
+
+/// The choices that are left to their defaults then follow the others.
+static ChoiceValues departures(const Variant &V) {
+  ChoiceValues Own;
+  for (const Choice &C : V.Choices)
+    if (C.Value != C.Default)
+      Own[C.Name] = C.Value;
+  return Own;
+}
+
+void Search::learn(const ChoiceValues &Values, double Ratio) {
+  Tried.insert(Values);
+  if (Ratio > 0)
+    Ranking.emplace(
+        llvm::partition_point(Ranking,
+                              [&](const auto &E) { return E.first <= Ratio; }),
+        Ratio, Values);
+}
+
+const Variant &Search::pickParent(Scheduler Schedule) {
+  size_t Rank = 0;
+  while (Rank + 1 < Ranking.size() && chance(55))
+    ++Rank;
+  auto [Entry, IsNew] = Parents.try_emplace(Ranking[Rank].second);
+  if (IsNew) {
+    Entry->second = Schedule(Entry->first);
+    Codes.insert(Entry->second.Code);
+  }
+  return Entry->second;
+}
+
+/// Mostly to a neighbouring option, as speed tends to be smooth in them.
+void Search::mutate(const Choice &Gene, ChoiceValues &Child) {
+  size_t Count = Gene.Options.size();
+  size_t At = llvm::find(Gene.Options, Gene.Value) - Gene.Options.begin();
+  size_t Step = chance(40) ? below(Count) : chance(50) ? 1 : Count - 1;
+  Child[Gene.Name] = Gene.Options[(At + Step) % Count];
+}
+
+ChoiceValues Search::breed(Scheduler Schedule, ArrayRef<ChoiceValues> Hints,
+                           size_t Mutations) {
+  const Variant &Parent = pickParent(Schedule);
+  ArrayRef<Choice> Genes = Parent.Choices;
+  ChoiceValues Child = departures(Parent);
+  if (Genes.empty())
+    return Child;
+  // Early on, other kernels know more than this one's own trials do.
+  constexpr size_t FewTrials = 4;
+  bool Borrows = !Hints.empty() && chance(Tried.size() < FewTrials ? 70 : 20);
+  if (Borrows || chance(15)) {
+    ChoiceValues Other =
+        Borrows ? Hints[below(Hints.size())] : pickParent(Schedule).values();
+    // Early choices tend to suit the machine, and late ones the shapes.
+    size_t Cut = 1 + below(Genes.size());
+    for (const Choice &Gene : Genes.take_front(Cut))
+      if (auto Found = Other.find(Gene.Name); Found != Other.end())
+        Child[Gene.Name] = Found->second;
+    return Child;
+  }
+  for (; Mutations > 0; --Mutations) {
+    size_t At = below(Genes.size());
+    mutate(Genes[At], Child);
+    if (chance(25))
+      for (const Choice &Later : Genes.drop_front(At + 1))
+        Child.erase(Later.Name);
+  }
+  return Child;
+}
+
+std::optional<Variant> Search::propose(Scheduler Schedule,
+                                       ArrayRef<ChoiceValues> Hints) {
+  constexpr size_t Attempts = 200;
+  constexpr size_t AttemptsPerMutation = 30;
+  if (Codes.empty())
+    Codes.insert(Schedule({}).Code);
+  for (size_t Attempt = 0; Attempt < Attempts; ++Attempt) {
+    // When the near ones are used up, it looks further afield.
+    ChoiceValues Child =
+        breed(Schedule, Hints,
+              (chance(30) ? 2 : 1) + (Attempt / AttemptsPerMutation));
+    if (!Bred.insert(Child).second)
+      continue;
+    Variant V = Schedule(Child);
+    if (Codes.insert(V.Code).second && Tried.insert(V.values()).second)
+      return V;
+  }
+  return std::nullopt;
+}
+
+} // namespace tensorc::tune

@@ -1,0 +1,55 @@
+// An evolutionary search of one kernel's choices.
+#pragma once
+
+#include "Schedule/Choices.h"
+
+#include <random>
+#include <set>
+
+namespace tensorc::tune {
+using loop::ChoiceValues;
+
+/// What a schedule made of some values. One choice can change the options and
+/// the defaults of those after it, so only scheduling can tell.
+struct Variant {
+  std::vector<loop::Choice> Choices;
+  uint64_t Code = 0; ///< A hash: different choices often give the same code.
+
+  [[nodiscard]] ChoiceValues values() const;
+};
+
+class Search {
+public:
+  using Scheduler = function_ref<Variant(const ChoiceValues &)>;
+
+  explicit Search(uint64_t Seed) : Random(Seed) {}
+
+  /// A variant that has not been tried, or nothing if none turns up. \p Hints
+  /// have done well for other kernels.
+  std::optional<Variant> propose(Scheduler Schedule,
+                                 ArrayRef<ChoiceValues> Hints);
+  /// \p Ratio is the time over the default's, or zero for a failure.
+  void learn(const ChoiceValues &Values, double Ratio);
+
+  /// Fastest first. The default is among them, as no values at all.
+  [[nodiscard]] ArrayRef<std::pair<double, ChoiceValues>> ranking() const {
+    return Ranking;
+  }
+
+private:
+  size_t below(size_t Count) { return Random() % Count; }
+  bool chance(size_t Percent) { return below(100) < Percent; }
+  const Variant &pickParent(Scheduler Schedule);
+  void mutate(const loop::Choice &Gene, ChoiceValues &Child);
+  ChoiceValues breed(Scheduler Schedule, ArrayRef<ChoiceValues> Hints,
+                     size_t Mutations);
+
+  std::mt19937_64 Random;
+  std::vector<std::pair<double, ChoiceValues>> Ranking{{1, {}}};
+  std::map<ChoiceValues, Variant> Parents;
+  std::set<ChoiceValues> Bred;
+  std::set<ChoiceValues> Tried;
+  std::set<uint64_t> Codes;
+};
+
+} // namespace tensorc::tune

@@ -1,0 +1,67 @@
+#include "Tune/Tasks.h"
+
+#include "Schedule/Nest.h"
+
+namespace tensorc::tune {
+using namespace loop;
+
+Module labelled(Module M, const Choices &Keys) {
+  walk(M.Main.Body, [&](Stmt &S) {
+    if (S.Kind == StmtKind::Call)
+      S.Loc.Origins = {{Keys.keyOf(M, S), "kernel"}};
+  });
+  return M;
+}
+
+/// The kernel keeps its size parameters, and so its key and its code.
+static std::optional<Module> isolate(const Module &M, const Stmt &Call,
+                                     const sym::Substitution &Known) {
+  const Function &Kernel = M.Kernels[Call.Callee];
+  std::optional<Nest> N = Nest::match(Kernel);
+  if (!N || sym::countOf(N->Axes) != Kernel.Buffers[N->Result].Type.count())
+    return std::nullopt;
+  Module Alone{M.Options, {Kernel}};
+  Stmt Own{.Kind = StmtKind::Call, .Loc = Call.Loc};
+  for (const sym::Expr &Size : Call.Sizes)
+    if (!Own.Sizes.emplace_back(sym::substitute(Size, Known)).isConstant())
+      return std::nullopt;
+  for (auto [Number, Slot] : llvm::enumerate(Call.Buffers)) {
+    const Buffer &Original = M.Main.Buffers[Slot];
+    Buffer Copy{text("t{0}", Number), Role::Constant, Original.Type.buffer()};
+    Copy.Type.Dims = {sym::substitute(Copy.Type.count(), Known)};
+    Copy.Data = Original.Data;
+    if (!Copy.Type.isStatic())
+      return std::nullopt;
+    if (!Copy.Data) {
+      Copy.Kind = Number == N->Result ? Role::Output : Role::Input;
+      Copy.PortName = Copy.Name;
+    }
+    Own.Buffers.push_back(Alone.Main.addBuffer(std::move(Copy)));
+  }
+  Alone.Main.Body = {std::move(Own)};
+  return Alone;
+}
+
+std::vector<Task> findTasks(const Module &M, const Choices &Keys,
+                            ArrayRef<sym::Expr> Sizes) {
+  sym::Substitution Known;
+  for (auto [Dimension, Size] : llvm::zip_equal(M.Main.Sizes, Sizes))
+    Known[Dimension.key()] = Size;
+  std::vector<Task> Tasks;
+  llvm::StringSet<> Seen;
+  walk(M.Main.Body, [&](const Stmt &S) {
+    std::optional<Module> Alone =
+        S.Kind == StmtKind::Call ? isolate(M, S, Known) : std::nullopt;
+    if (!Alone)
+      return;
+    std::string Key = Keys.keyOf(M, S);
+    bool IsNamed = !S.Loc.Origins.empty() && !S.Loc.Origins[0].Name.empty();
+    if (Seen.insert(Key).second)
+      Tasks.push_back(
+          {Key, IsNamed ? S.Loc.Origins[0].Name : M.Kernels[S.Callee].Name,
+           std::move(*Alone)});
+  });
+  return Tasks;
+}
+
+} // namespace tensorc::tune

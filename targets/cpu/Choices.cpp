@@ -1,0 +1,28 @@
+#include "cpu/Choices.h"
+
+namespace tensorc::cpu {
+
+Target withChosenVectors(Target T, loop::KernelBuilder &B) {
+  constexpr int64_t Narrowest = 16;
+  if (T.VectorBytes >= Narrowest)
+    T.VectorBytes = B.choose("vector-bytes", T.VectorBytes, {16, 32, 64});
+  return T;
+}
+
+Tiling chosenTiling(const MatrixShape &Shape, Target T,
+                    loop::KernelBuilder &B) {
+  // Past this many accumulators, every CPU spills.
+  constexpr int64_t MostSums = 30;
+  T.VectorRegisters = B.choose("registers", T.VectorRegisters, {16, 32});
+  Tiling Tile = chooseTiling(Shape, T);
+  Tile.Vectors = B.choose("vectors", Tile.Vectors, {1, 2, 3, 4, 6, 8});
+  Tile.Rows = B.choose("rows", std::min(Tile.Rows, MostSums / Tile.Vectors),
+                       llvm::to_vector(llvm::seq_inclusive<int64_t>(
+                           1, std::min<int64_t>(14, MostSums / Tile.Vectors))));
+  Tile.Unroll = B.choose("unroll", Tile.Unroll, {1, 2, 4, 8});
+  Tile.BlockTiles = B.choose("block-tiles", Tile.BlockTiles,
+                             {1, 2, 4, 8, 16, 32, 64, 256, 4096});
+  return Tile;
+}
+
+} // namespace tensorc::cpu

@@ -1,0 +1,13 @@
+// Where a tuning record overrides the cost models. What the target's
+// description says is a choice too, so tuning makes up for a wrong one.
+#pragma once
+
+#include "Schedule/KernelBuilder.h"
+#include "cpu/Tiling.h"
+
+namespace tensorc::cpu {
+
+Target withChosenVectors(Target T, loop::KernelBuilder &B);
+Tiling chosenTiling(const MatrixShape &Shape, Target T, loop::KernelBuilder &B);
+
+} // namespace tensorc::cpu

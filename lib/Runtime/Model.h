@@ -7,7 +7,7 @@
 
 enum {
   MemoryAlignment = 64,
-  SessionHeaderBytes = 768,
+  SessionHeaderBytes = 832,
   WeightsHeaderBytes = 64,
   WordsPerPort = 10,
 };

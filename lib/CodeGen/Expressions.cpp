@@ -6,6 +6,8 @@
 #include "CodeGen/Math.h"
 #include "Scalar/Arithmetic.h"
 
+#include "llvm/Analysis/VectorUtils.h"
+
 using namespace llvm;
 
 namespace tensorc::codegen {
@@ -308,6 +310,24 @@ Value *ExpressionEmitter::emitDivision(Op Kind, bool Signed, Value *X,
                         B.CreateSelect(Negates, B.CreateNeg(X), Quotient));
 }
 
+/// In the form that LLVM knows as one instruction on x86 and wasm.
+static Value *emitPairDot(IRBuilder<> &B, Value *X, Value *Y) {
+  auto *Vector = dyn_cast<FixedVectorType>(X->getType());
+  unsigned Lanes = Vector ? Vector->getNumElements() : 1;
+  auto Halves = [&](Value *Pairs) {
+    return B.CreateSExt(
+        B.CreateBitCast(Pairs, FixedVectorType::get(B.getInt16Ty(), 2 * Lanes)),
+        FixedVectorType::get(B.getInt32Ty(), 2 * Lanes));
+  };
+  Value *Left = Halves(X);
+  Value *Products = B.CreateMul(Left, Halves(Y));
+  auto EveryOther = [&](unsigned First) {
+    return B.CreateShuffleVector(Products, createStrideMask(First, 2, Lanes));
+  };
+  Value *Low = EveryOther(0);
+  return B.CreateBitCast(B.CreateAdd(Low, EveryOther(1)), X->getType());
+}
+
 Value *ExpressionEmitter::emitInteger(Op Kind, bool Signed,
                                       ArrayRef<Value *> Args) {
   Value *X = Args.front();
@@ -345,6 +365,8 @@ Value *ExpressionEmitter::emitInteger(Op Kind, bool Signed,
     return B.CreateShl(X, Count());
   case Op::Shr:
     return Signed ? B.CreateAShr(X, Count()) : B.CreateLShr(X, Count());
+  case Op::PairDot:
+    return emitPairDot(B, X, Y);
   case Op::Eq:
     return B.CreateICmpEQ(X, Y);
   case Op::Ne:

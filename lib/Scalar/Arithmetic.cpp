@@ -210,6 +210,7 @@ static void evaluateInteger(Op Kind, DType Type, Columns In,
   auto Less = [&](uint64_t X, uint64_t Y) {
     return Signed ? static_cast<int64_t>(X) < static_cast<int64_t>(Y) : X < Y;
   };
+  auto Half = [](uint64_t X) { return llvm::SignExtend64<16>(X); };
   auto ShiftRight = [&](uint64_t X, uint64_t By) {
     return Less(X, 0) ? ~(~X >> By) : X >> By;
   };
@@ -238,6 +239,7 @@ static void evaluateInteger(Op Kind, DType Type, Columns In,
     TC_CASE(Xor, X ^ Y)
     TC_CASE(Shl, X << (Y & Count))
     TC_CASE(Shr, ShiftRight(X, Y & Count))
+    TC_CASE(PairDot, (Half(X) * Half(Y)) + (Half(X >> 16) * Half(Y >> 16)))
     TC_CASE(Eq, X == Y)
     TC_CASE(Ne, X != Y)
     TC_CASE(Lt, Less(X, Y))

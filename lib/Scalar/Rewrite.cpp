@@ -32,6 +32,12 @@ std::vector<Scalar> collect(const Scalar &Root, Op Kind) {
   return Found;
 }
 
+bool hasTranscendental(const Scalar &Root) {
+  bool Found = false;
+  visit(Root, [&](const Scalar &S) { Found |= isTranscendental(S->Kind); });
+  return Found;
+}
+
 unsigned countNodes(const Scalar &Root) {
   unsigned Count = 0;
   visit(Root, [&](const Scalar &) { ++Count; });
@@ -278,7 +284,7 @@ int64_t countSteps(const Scalar &Root, ArrayRef<sym::Symbol> Axes) {
   double Total = 0;
   visit(Root, [&](const Scalar &S) {
     double Steps =
-        S->Kind >= Op::Exp && S->Kind <= Op::Atanh ? StepsInAFunction : 1;
+        isTranscendental(S->Kind) ? StepsInAFunction : 1;
     for (const sym::Symbol &Axis : S->Axes)
       Steps *= static_cast<double>(sym::estimate(Axis.extent()));
     Total += Steps * static_cast<double>(sym::estimate(Counts[S.get()]));

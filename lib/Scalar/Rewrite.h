@@ -13,6 +13,7 @@ inline bool contains(const Scalar &Root, Op Kind) {
   return !collect(Root, Kind).empty();
 }
 unsigned countNodes(const Scalar &Root);
+bool hasTranscendental(const Scalar &Root);
 
 /// The symbols that \p Root uses and does not bind, in order of first use.
 std::vector<sym::Symbol> freeSymbols(const Scalar &Root);

@@ -90,6 +90,7 @@ ArrayRef<OpInfo> lanewiseOps() {
       {Op::Xor, "xor", 2, Bits},
       {Op::Shl, "shl", 2, Int},
       {Op::Shr, "shr", 2, Int},
+      {Op::PairDot, "pairdot", 2, Int},
       {Op::Eq, "eq", 2, Any},
       {Op::Ne, "ne", 2, Any},
       {Op::Lt, "lt", 2, Numeric},
@@ -123,7 +124,8 @@ std::string whyInvalid(Op Kind, ArrayRef<Scalar> Args) {
       return text("the operands of '{0}' are {1} and {2}", Info.Name,
                   nameOf(Type), nameOf(Arg->Type));
   if ((Info.Types & classOf(Type)) == 0 ||
-      (isStorageOnly(Type) && Kind != Op::Select))
+      (isStorageOnly(Type) && Kind != Op::Select) ||
+      (Kind == Op::PairDot && Type != DType::I32))
     return text("'{0}' does not take {1}", Info.Name, nameOf(Type));
   return "";
 }

@@ -73,6 +73,9 @@ enum class Op : uint8_t {
   Xor,
   Shl, ///< By the count modulo the width.
   Shr, ///< Arithmetic for signed types.
+  /// Takes each i32 as two signed halves, and adds the products of the low ones
+  /// and of the high ones.
+  PairDot,
   Eq,
   Ne,
   Lt,
@@ -148,6 +151,10 @@ struct OpInfo {
 unsigned classOf(DType Type);
 ArrayRef<OpInfo> lanewiseOps();
 const OpInfo &infoOf(Op Kind);
+/// Whether it takes dozens of instructions: exp, sin and the like.
+constexpr bool isTranscendental(Op Kind) {
+  return Kind >= Op::Exp && Kind <= Op::Atanh;
+}
 /// Why \p Kind cannot be applied to \p Args, or nothing if it can.
 std::string whyInvalid(Op Kind, ArrayRef<Scalar> Args);
 

@@ -85,6 +85,9 @@ static std::string integerOperation(Op Kind, DType Type,
     return Wrapping(X[0], "<<", Places);
   case Op::Shr:
     return X[0] + " >> " + Places;
+  case Op::PairDot:
+    return Wrapping(text("((short){0} * (short){1})", X[0], X[1]), "+",
+                    text("(({0} >> 16) * ({1} >> 16))", X[0], X[1]));
   default:
     return Call(infoOf(Kind).Name);
   }

@@ -19,7 +19,9 @@ add_custom_command(OUTPUT ${manual}
   COMMAND tensorc --print-manual > ${manual} DEPENDS tensorc VERBATIM)
 add_custom_target(manual ALL DEPENDS ${manual})
 
-set_target_properties(tensorc PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(tensorc PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
+  # Otherwise CMake pads the path with a colon, which stands for the current folder.
+  BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS tensorc DESTINATION bin)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/${package}/ DESTINATION ${package})
 # make looks for included files in /usr/include and /usr/local/include.
@@ -46,5 +48,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# dpkg-shlibdeps does not always find this one.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS libllvm${LLVM_VERSION_MAJOR})
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS python3-numpy)
 include(CPack)

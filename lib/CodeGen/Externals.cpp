@@ -3,7 +3,6 @@
 #include "Graph/Extern.h"
 
 namespace tensorc::codegen {
-using llvm::Type;
 using llvm::Value;
 using loop::Stmt;
 

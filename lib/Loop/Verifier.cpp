@@ -229,8 +229,21 @@ private:
                : "a size is not in scope";
   }
 
-  Why checkStmt(const Stmt &S, bool Outermost) {
+  Why checkLoop(const Stmt &S, bool Outermost) {
     constexpr int64_t MaxUnrolled = 1024;
+    if (Why Reason = S.Loop >= LoopKind::Block ? checkGrid(S) : "";
+        !Reason.empty())
+      return Reason;
+    if (S.Loop == LoopKind::Parallel && (IsHost || !Outermost))
+      return "only a kernel's outermost loops can be parallel";
+    if (S.Loop == LoopKind::Unrolled &&
+        S.Symbol.extent().constant().value_or(MaxUnrolled + 1) > MaxUnrolled)
+      return text("an unrolled loop needs a constant extent up to {0}",
+                  MaxUnrolled);
+    return isInScope(S.Symbol.extent()) ? "" : "an extent is not in scope";
+  }
+
+  Why checkStmt(const Stmt &S, bool Outermost) {
     if (S.Kind >= StmtKind::Call && S.Kind != StmtKind::Extern && !IsHost)
       return "this statement belongs in the host program";
     bool MayReduce = S.Kind == StmtKind::Assign && !IsHost && !IsScheduled;
@@ -247,16 +260,7 @@ private:
     case StmtKind::Copy:
       return checkCopy(S);
     case StmtKind::For:
-      if (Why Reason = S.Loop >= LoopKind::Block ? checkGrid(S) : "";
-          !Reason.empty())
-        return Reason;
-      if (S.Loop == LoopKind::Parallel && (IsHost || !Outermost))
-        return "only a kernel's outermost loops can be parallel";
-      if (S.Loop == LoopKind::Unrolled &&
-          S.Symbol.extent().constant().value_or(MaxUnrolled + 1) > MaxUnrolled)
-        return text("an unrolled loop needs a constant extent up to {0}",
-                    MaxUnrolled);
-      return isInScope(S.Symbol.extent()) ? "" : "an extent is not in scope";
+      return checkLoop(S, Outermost);
     case StmtKind::If:
     case StmtKind::While:
     case StmtKind::Check:

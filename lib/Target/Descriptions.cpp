@@ -37,6 +37,31 @@ static Error applyAbi(std::string &Triple, StringRef Abi) {
 static Expected<Preset> readDescription(StringRef Name, StringRef From,
                                         unsigned Depth);
 
+static Error readTraits(const TomlValue &Root, TargetName &Machine) {
+  for (StringRef Group : {"vectors", "caches"}) {
+    const TomlValue *Table = Root.find(Group);
+    if (!Table)
+      continue;
+    std::vector<StringRef> Keys;
+    for (const Trait &T : allTraits())
+      if (T.Name.starts_with(Group))
+        Keys.push_back(T.Name.split('.').second);
+    TC_CHECK(Table->allowOnly(Keys));
+    for (const Trait &T : allTraits()) {
+      const TomlValue *Given = T.Name.starts_with(Group)
+                                   ? Table->find(T.Name.split('.').second)
+                                   : nullptr;
+      if (!Given)
+        continue;
+      TC_TRY(int64_t Number, Given->integer());
+      if (std::string Why = T.whyNot(Number); !Why.empty())
+        return errorAt(Given->Place, Why);
+      Machine.refine({.Traits = text("{0}={1}", T.Name, Number)});
+    }
+  }
+  return Error::success();
+}
+
 static Expected<Preset> parseDescription(const TomlValue &Root, StringRef Path,
                                          unsigned Depth) {
   TC_CHECK(Root.checkFormat(TargetFormatVersion));
@@ -84,27 +109,7 @@ static Expected<Preset> parseDescription(const TomlValue &Root, StringRef Path,
     TC_TRY(std::string Name, Abi->string());
     TC_CHECK(withPlace(applyAbi(P.Machine.Triple, Name), Abi->Place));
   }
-  for (StringRef Group : {"vectors", "caches"}) {
-    const TomlValue *Table = Root.find(Group);
-    if (!Table)
-      continue;
-    std::vector<StringRef> Keys;
-    for (const Trait &T : allTraits())
-      if (T.Name.starts_with(Group))
-        Keys.push_back(T.Name.split('.').second);
-    TC_CHECK(Table->allowOnly(Keys));
-    for (const Trait &T : allTraits()) {
-      const TomlValue *Given = T.Name.starts_with(Group)
-                                   ? Table->find(T.Name.split('.').second)
-                                   : nullptr;
-      if (!Given)
-        continue;
-      TC_TRY(int64_t Number, Given->integer());
-      if (std::string Why = T.whyNot(Number); !Why.empty())
-        return errorAt(Given->Place, Why);
-      P.Machine.refine({.Traits = text("{0}={1}", T.Name, Number)});
-    }
-  }
+  TC_CHECK(readTraits(Root, P.Machine));
   return P;
 }
 

@@ -218,7 +218,7 @@ def _view(tensor: _Tensor, writable: bool) -> Array:
         steps = tensor.strides[: tensor.ndim]
         span = 1 + sum((size - 1) * step for size, step in zip(shape, steps, strict=True))
         strides = [step * dtype.itemsize for step in steps]
-    memory = (ctypes.c_char * (span * dtype.itemsize)).from_address(tensor.data or 0)
+    memory: Any = (ctypes.c_char * (span * dtype.itemsize)).from_address(tensor.data or 0)
     array: Array = np.ndarray(shape, dtype, memory if span else None, 0, strides)
     array.flags.writeable = writable
     return array
@@ -319,7 +319,14 @@ class _Library:
 class Model:
     """A session of a compiled model. Calls from several threads take turns."""
 
-    def __init__(self, path: Path, *, threads: int = 0, weights: Path | None = None, functions: Functions | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        *,
+        threads: int = 0,
+        weights: Path | None = None,
+        functions: Functions | None = None,
+    ) -> None:
         self._library = library = _Library(path)
         self._lock = threading.Lock()
         self._close = weakref.finalize(self, library.close)
@@ -360,7 +367,9 @@ class Model:
         self.close()
 
 
-def load(path: Path, *, threads: int = 0, weights: Path | None = None, functions: Functions | None = None) -> Model:
+def load(
+    path: Path, *, threads: int = 0, weights: Path | None = None, functions: Functions | None = None
+) -> Model:
     """Opens a shared library. `weights` is the file that --weights wrote, if any.
 
     `functions` are packed functions for this model alone, by name.

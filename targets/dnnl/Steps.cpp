@@ -132,7 +132,7 @@ static Step layerNorm(Definition &D, Step S) {
   Shape Dims = S.Result.Dims;
   if (axisOf(D) + 1 != Dims.size())
     return refuse("it normalises several axes");
-  for (auto [Role, V] :
+  for (const auto &[Role, V] :
        {std::pair(RoleScale, D.input(1)), std::pair(RoleShift, D.input(2))}) {
     if (V && !liesAlong(V, Dims, Dims.size() - 1))
       return refuse("its scale or its bias is not one row");

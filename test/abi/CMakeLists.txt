@@ -20,7 +20,9 @@ abi_model(lookup models/lookup.graph)
 abi_model(alien models/dense.graph FLAGS --cpu bdver2)
 abi_model(parted models/dense.graph FLAGS --weights parted.weights WRITES parted.weights)
 abi_model(other models/lookup.graph FLAGS --weights other.weights WRITES other.weights)
-# utils/lint needs the examples' headers.
+# utils/lint needs the headers of the examples and of the firmware.
+abi_model(model models/dense.graph)
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/inputs.inc "INPUT(0, 2, 32, 1, 1)\n")
 abi_model(digits ${PROJECT_SOURCE_DIR}/share/examples/digits/digits.onnx)
 abi_model(difference ${PROJECT_SOURCE_DIR}/share/examples/subtract.graph)
 add_custom_target(abi-models DEPENDS ${libraries})

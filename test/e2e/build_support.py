@@ -10,7 +10,9 @@ from support import TENSORC
 # The build folder is laid out as an installation is.
 PREFIX = TENSORC.resolve().parents[1]
 CLEAN = {
-    k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "MFLAGS", "CC", "CFLAGS"))
+    k: v
+    for k, v in os.environ.items()
+    if not k.startswith(("MAKE", "MFLAGS", "CC", "CFLAGS", "TENSORC"))
 }
 
 

@@ -42,7 +42,8 @@ def conversions():
 
 
 def functions():
-    names = "Exp Log Tanh Erf Sqrt Floor Ceil Round Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh"
+    names = "Exp Log Tanh Erf Sqrt Floor Ceil Round Sin Cos Tan Asin Acos Atan"
+    names += " Sinh Cosh Asinh Acosh Atanh"
     net = Net()
     outputs = []
     for dtype in ("f4", "f8"):

@@ -67,9 +67,11 @@ def test_a_while_loop_stacks_rows_until_it_stops(work):
 
 
 def test_scan_in_every_direction(work):
-    model = parse("""g (float[N] h, float[T, N] a, float[N, T] b) => (float[N] end, float[N, T] y, float[T, N] z) {
+    model = parse("""g (float[N] h, float[T, N] a, float[N, T] b)
+        => (float[N] end, float[N, T] y, float[T, N] z) {
       end, y, z = Scan(h, a, b) <num_scan_inputs = 2, scan_input_axes = [0, -1],
-          scan_input_directions = [0, 1], scan_output_axes = [1, 0], scan_output_directions = [0, 1],
+          scan_input_directions = [0, 1], scan_output_axes = [1, 0],
+          scan_output_directions = [0, 1],
           body = b (float[N] s, float[N] p, float[N] q) => (float[N] next, float[N] u, float[N] v) {
         product = Mul(s, p)
         next = Add(product, q)
@@ -137,7 +139,8 @@ def test_sequences_of_known_length(work):
 
 def test_what_real_files_contain(work):
     odd = 'a/b:0 "é"\n*/'
-    model = parse("""g (float[?, 3] x, float[2] unused, float[3] w) => (float[?, 3] x, float[3] w, float[1] y)
+    model = parse("""g (float[?, 3] x, float[2] unused, float[3] w)
+        => (float[?, 3] x, float[3] w, float[1] y)
         <float[3] w = {1, 2, 3}, int64[9, 9] late> {
       y = Clip(late, "", top)
       late = Mul(x, sparse)

@@ -173,7 +173,8 @@ def test_one_library_loads_under_glibc_and_musl(work):
 
 def test_two_models_in_one_program(work):
     for name, factor in [("twice", 2), ("thrice", 3)]:
-        text = f"input %x: f32[64] %c = constant f32[64] {[factor + i for i in range(64)]} %y = Mul(%x, %c) output %y"
+        factors = [factor + i for i in range(64)]
+        text = f"input %x: f32[64] %c = constant f32[64] {factors} %y = Mul(%x, %c) output %y"
         for extension in ("a", "so"):
             work.tensorc(work.save(text), "-o", f"lib{name}.{extension}")
     calls = "".join(
@@ -181,7 +182,8 @@ def test_two_models_in_one_program(work):
         for name in ("twice", "thrice")
     )
     (work / "both.c").write_text(
-        f'#include "twice.h"\n#include "thrice.h"\nint main(void) {{ tensorc_session *s; float x[64] = {{7}}; {calls} return x[0] != 42; }}'
+        '#include "twice.h"\n#include "thrice.h"\n'
+        f"int main(void) {{ tensorc_session *s; float x[64] = {{7}}; {calls} return x[0] != 42; }}"
     )
     for libraries in (
         ["-static", "libtwice.a", "libthrice.a"],

@@ -24,7 +24,9 @@ def trials(work):
 
 
 def tune(work, model, count, *flags, **options):
-    return call(work, "tune", model, "--trials", count, "-o", "r.jsonl", "--threads=1", *flags, **options)
+    return call(
+        work, "tune", model, "--trials", count, "-o", "r.jsonl", "--threads=1", *flags, **options
+    )
 
 
 def force(work, record):
@@ -143,7 +145,9 @@ def test_a_micro_kernel_that_is_always_wrong(work):
 @pytest.mark.parametrize("flags", [UNDER_QEMU, ["--device=opencl"], ["--offload=dnnl"]])
 def test_other_targets(work, flags):
     net = Net()
-    model = net.model(net.Einsum(net.Softmax(net.input(24, 32)), net.normal(32, 40), equation="ik,kj"))
+    model = net.model(
+        net.Einsum(net.Softmax(net.input(24, 32)), net.normal(32, 40), equation="ik,kj")
+    )
     path, environment = work.save(model), {"PATH": "/usr/bin", "HOME": work.folder}
     tune(work, path, 2, *flags, **environment)
     tried = trials(work)
@@ -160,7 +164,9 @@ def test_ssh_survives_a_dropped_connection_and_ctrl_c(work, remote):  # noqa: F8
     (work / "launcher").write_text(
         f"""if rm '{work.folder}/drop' 2>/dev/null; then
           p=$$
-          until grep -q ^sshd /proc/$p/comm; do p=$(awk '/^PPid/ {{ print $2 }}' /proc/$p/status); done
+          until grep -q ^sshd /proc/$p/comm; do
+            p=$(awk '/^PPid/ {{ print $2 }}' /proc/$p/status)
+          done
           kill $p
         fi
         exec "$@"
@@ -190,7 +196,10 @@ def test_ssh_survives_a_dropped_connection_and_ctrl_c(work, remote):  # noqa: F8
         message = tuner.stderr.read()
     assert tuner.returncode == 1 and "tuning was stopped" in message and "dropped" in message
     count = len(trials(work))
-    assert f"resuming after {count} trials" in tune(work, model, count + 1, *flags, **environment).stderr
+    assert (
+        f"resuming after {count} trials"
+        in tune(work, model, count + 1, *flags, **environment).stderr
+    )
     tried = trials(work)
     assert len(tried) == count + 1 and not FAILURES & {record["result"] for record in tried}
     assert_close(run(work, model, feeds, RECORDS), expected)

@@ -29,9 +29,11 @@ static int loadDnnl(tensorc_session *S, struct Library *L) {
   void *Handle = loadLibrary(LibraryName);
   void **Next = (void **)&L->Dnnl;
   for (const char *Name = FunctionNames; Handle && *Name;
-       Name += __builtin_strlen(Name) + 1)
-    if ((*Next++ = findSymbol(Handle, Name)) == NULL)
+       Name += __builtin_strlen(Name) + 1, ++Next) {
+    *Next = findSymbol(Handle, Name);
+    if (!*Next)
       Handle = NULL;
+  }
   if (!Handle)
     return fail(S, TENSORC_EXTERNAL_ERROR,
                 "cannot load %s: %s; install oneDNN 2.6 (Debian's libdnnl2), "

@@ -62,8 +62,9 @@ int findDriverFunctions(tensorc_session *S, void *Library, const char *Names,
                         void **Functions) {
   while (*Names) {
     char Name[64] = {0};
-    for (char *End = Name; *Names && *Names++ != ' ';)
-      *End++ = Names[-1];
+    for (char *End = Name; *Names && *Names != ' '; ++Names)
+      *End++ = *Names;
+    Names += *Names == ' ';
     *Functions = findSymbol(Library, Name);
     if (!*Functions++)
       return fail(S, TENSORC_NO_DEVICE, "the driver is too old: it lacks %s",

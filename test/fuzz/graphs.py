@@ -1,0 +1,177 @@
+"""Valid random graphs, with the value of every tensor.
+
+ONNX Runtime evaluates each node as it is added. It does so again on inputs that carry a little
+noise, and a node that this moves too far is dropped, so that a mismatch is always a fault.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnxruntime
+from support import Net, reference
+
+# Relative to a tensor's typical element.
+ROUNDING = 1e-6
+MOST_NOISE = 3e-5
+TOLERANCE = 2e-4
+MOST_ELEMENTS = 1 << 21
+SIZES = [1, 1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 23, 31, 32, 33, 47, 49, 65]
+
+onnxruntime.set_default_logger_severity(4)
+
+
+class Unsuitable(Exception):
+    pass
+
+
+@dataclass
+class Tensor:
+    name: str
+    value: np.ndarray
+    # The value as another correct engine might have it. The same object if it is exact.
+    noisy: np.ndarray
+
+    @property
+    def shape(self):
+        return self.value.shape
+
+    @property
+    def rank(self):
+        return self.value.ndim
+
+    @property
+    def exact(self):
+        return self.noisy is self.value
+
+
+@dataclass
+class Node:
+    operator: str
+    operands: list
+    attributes: dict
+    results: list
+
+
+def typical(array):
+    finite = array[np.isfinite(array)].astype("f8")
+    return np.sqrt(np.mean(finite**2)) if finite.size else 0
+
+
+def agree(got, wanted, tolerance=TOLERANCE):
+    if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
+        return False
+    if wanted.dtype.kind != "f":
+        return np.array_equal(got, wanted)
+    slack = tolerance * typical(wanted)
+    return np.allclose(got.astype("f8"), wanted.astype("f8"), tolerance, slack, equal_nan=True)
+
+
+def evaluate(operator, operands, attributes, outputs, pick):
+    net = Net()
+    names = [net.input(data=pick(x)) if isinstance(x, Tensor) else x for x in operands]
+    results = getattr(net, operator)(*names, outputs=outputs, **attributes)
+    try:
+        return reference(net.model(*([results] if outputs == 1 else results)), net.feeds)
+    except Exception as refusal:
+        raise Unsuitable from refusal
+
+
+class Graph:
+    def __init__(self, seed):
+        self.random = np.random.default_rng(seed)
+        self.strict = self.chance(0.2)
+        self.dynamic = self.chance(0.35)
+        self.nodes, self.tensors = [], []
+        self.dynamic_axes = {}
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def choice(self, options):
+        return options[self.random.integers(len(options))]
+
+    def between(self, low, high):
+        return int(self.random.integers(low, high + 1))
+
+    def size(self, most=65):
+        return self.choice([size for size in SIZES if size <= most])
+
+    def array(self, shape, dtype="f4", scale=1.0):
+        kind = np.dtype(dtype).kind
+        if kind == "b":
+            return np.asarray(self.random.random(shape) < 0.5)
+        if kind == "f":
+            return np.asarray(self.random.standard_normal(shape) * scale, dtype)
+        limits = np.iinfo(dtype)
+        low, high = max(limits.min, -128), min(limits.max, 255)
+        return np.asarray(self.random.integers(low, high + 1, shape), dtype)
+
+    def input(self, shape, dtype="f4", data=None):
+        value = self.array(shape, dtype) if data is None else data
+        if self.strict and value.dtype.kind == "f" and value.size > 8 and self.chance(0.5):
+            value.flat[self.between(0, value.size - 1)] = self.choice([np.nan, np.inf, -np.inf])
+        tensor = self.remember(value, value)
+        # Equal sizes share a name only sometimes, so some equalities are checked at run time.
+        self.dynamic_axes[tensor.name] = {
+            axis: f"n{size}{self.choice('aab')}"
+            for axis, size in enumerate(value.shape)
+            if self.dynamic and self.chance(0.4)
+        }
+        return tensor
+
+    def remember(self, value, noisy):
+        self.tensors.append(Tensor(f"t{len(self.tensors)}", value, noisy))
+        return self.tensors[-1]
+
+    def add(self, operator, *operands, rounds=True, jumps=False, outputs=1, **attributes):
+        """`rounds` is false if the operator only moves or picks; `jumps` if it is discontinuous."""
+        call = operator, operands, attributes, outputs
+        values = evaluate(*call, lambda x: x.value)
+        floats = [value for value in values if value.dtype.kind == "f"]
+        if any(value.size > MOST_ELEMENTS for value in values) or not all(
+            (self.strict or np.isfinite(v).all()) and (1e-3 < typical(v) < 1e3 or not v.any())
+            for v in floats
+        ):
+            raise Unsuitable
+        twins = values
+        if not all(x.exact for x in operands if isinstance(x, Tensor)):
+            if jumps:
+                raise Unsuitable
+            twins = evaluate(*call, lambda x: x.noisy)
+        if rounds:
+            twins = [self.shake(v) if v.dtype in ("f4", "f8") else v for v in twins]
+        if not all(agree(*pair, MOST_NOISE) for pair in zip(twins, values, strict=True)):
+            raise Unsuitable
+        results = [self.remember(*pair) for pair in zip(values, twins, strict=True)]
+        self.nodes.append(Node(operator, list(operands), attributes, results))
+        return results[0]
+
+    def shake(self, array):
+        # Where everything cancels, the result is no measure of the terms.
+        size = typical(array) or 1
+        return np.asarray(array + self.array(array.shape, array.dtype, ROUNDING * size))
+
+    def leaves(self):
+        read = {x.name for node in self.nodes for x in node.operands if isinstance(x, Tensor)}
+        return [x for node in self.nodes for x in node.results if x.name not in read]
+
+    def export(self, outputs, cut=()):
+        """A model and its feeds. The nodes that give the tensors in `cut` become inputs."""
+        net, names = Net(), {}
+        makers = {x.name: node for node in self.nodes for x in node.results}
+
+        def name_of(x):
+            if not isinstance(x, Tensor):
+                return x
+            if x.name not in names and (x.name in cut or x.name not in makers):
+                names[x.name] = net.input(data=x.value, names=self.dynamic_axes.get(x.name))
+            if x.name not in names:
+                node = makers[x.name]
+                count = len(node.results)
+                operands = map(name_of, node.operands)
+                made = getattr(net, node.operator)(*operands, outputs=count, **node.attributes)
+                made = [made] if count == 1 else made
+                names.update(zip((r.name for r in node.results), made, strict=True))
+            return names[x.name]
+
+        return net.model(*map(name_of, outputs)), net.feeds

@@ -1,147 +1,184 @@
 """Check tensorc's results, and time it beside ONNX Runtime and OpenVINO.
 
-The three take turns in one process, so that a noisy machine slows them alike. A ratio
-is the faster peer's median time over tensorc's: above 1, tensorc is ahead.
-MiniLM is also compiled with dynamic shapes, and that build takes turns with them.
+All engines take turns in one process, so that a noisy machine slows them alike. Times are
+medians, in milliseconds. A ratio is the faster of those two peers' time over tensorc's: above 1,
+tensorc is ahead.
 """
 
 import argparse
 import json
 import shlex
-import statistics
 import sys
 import tempfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 import accuracy
 import compiler
+import compilers
+import embedded
 import engines
 import gpu
 import numpy as np
+import report
+import scaling
+import suite
 import timing
 import zoo
+from ports import Array
+from report import DYNAMIC, OFFLOADED, Row
 
-PEERS = ["ONNX Runtime", "OpenVINO"]
-DYNAMIC = "tensorc, dynamic"
-
-Entry = tuple[str, int]  # An engine and its threads.
-
-
-@dataclass
-class Row:
-    model: str
-    threads: int
-    compile_seconds: float
-    error: float
-    milliseconds: dict[str, float]
-
-    @property
-    def ratio(self) -> float:
-        return min(self.milliseconds[peer] for peer in PEERS) / self.milliseconds["tensorc"]
-
-    @property
-    def dynamic_ratio(self) -> float | None:
-        if DYNAMIC not in self.milliseconds:
-            return None
-        return self.milliseconds[DYNAMIC] / self.milliseconds["tensorc"]
+EXTRAS = ["dnnl", "compilers", "embedded", "scaling"]
 
 
-def measure(name: str, options: argparse.Namespace, scratch: Path) -> list[Row]:
-    recipe = zoo.MODELS[name]
-    model = zoo.obtain_model(name, options.cache)
-    feeds = recipe.feeds(np.random.default_rng(0))
-    library, dynamic_library = scratch / f"lib{name}.so", scratch / f"lib{name}_dynamic.so"
-    flags = shlex.split(options.flags)
-    fixed = compiler.fixed_shapes(feeds)
-    seconds = compiler.compile_model(options.tensorc, [*fixed, *flags], model, library)
-    if recipe.dynamic:
-        compiler.compile_model(options.tensorc, flags, model, dynamic_library)
-    competitors: dict[Entry, engines.Engine] = {}
-    for threads in options.threads:
-        competitors["tensorc", threads] = engines.load_tensorc(library, feeds, threads)
-        if recipe.dynamic:
-            competitors[DYNAMIC, threads] = engines.load_tensorc(dynamic_library, feeds, threads)
-        competitors["ONNX Runtime", threads] = engines.load_onnxruntime(model, feeds, threads)
-        competitors["OpenVINO", threads] = engines.load_openvino(model, feeds, threads)
-    errors = {}
-    for (engine, threads), call in competitors.items():
-        wanted = competitors["ONNX Runtime", threads]()
-        error = errors[engine, threads] = accuracy.worst_distance(call(), wanted)
-        if error > accuracy.TOLERANCE:
-            sys.exit(f"{name}: {engine} is {error:.1e} from ONNX Runtime at {threads} threads")
-    medians = timing.race(competitors, options.rounds)
-    return [
-        Row(name, n, seconds, errors["tensorc", n], {e: medians[e, n] for e, _ in medians})
-        for n in options.threads
-    ]
+class Race:
+    """One model, and the engines that run it."""
 
+    def __init__(self, name: str, options: argparse.Namespace, scratch: Path) -> None:
+        self.name, self.options, self.scratch = name, options, scratch
+        self.recipe = zoo.MODELS[name]
+        self.model = zoo.obtain_model(name, options.cache)
+        self.feeds = self.recipe.feeds(np.random.default_rng(0))
+        self.wanted = accuracy.reference(self.model)(self.feeds)
+        self.competitors: dict[tuple[str, int], engines.Engine] = {}
+        self.compile_seconds: dict[str, float] = {}
+        self.missing: dict[str, str] = {}
+        self.results: dict[str, list[Array]] = {}
 
-def print_dynamic_table(rows: list[Row]) -> None:
-    if rows:
-        print("\n| Model | Threads | Fixed shapes | Dynamic shapes | Dynamic over fixed |")
-        print("|---|--:|--:|--:|--:|")
-    for row in rows:
-        times = " | ".join(f"{row.milliseconds[e]:.2f} ms" for e in ["tensorc", DYNAMIC])
-        print(f"| {row.model} | {row.threads} | {times} | {row.dynamic_ratio:.2f} |")
+    def error(self, call: engines.Engine) -> float:
+        return accuracy.worst_distance(call(), self.wanted)
 
+    def add_tensorc(self, engine: str, flags: list[str]) -> float:
+        library = self.scratch / f"lib{self.name}{len(self.competitors)}.so"
+        flags = [*flags, *shlex.split(self.options.flags)]
+        seconds = compiler.compile_model(self.options.tensorc, flags, self.model, library)
+        bound = accuracy.TOLERANCE
+        if self.recipe.quantised:
+            bound = accuracy.quantised_bound(self.model, suite.MODELS[self.name].signature)
+        for threads in self.options.threads:
+            call = engines.load_tensorc(library, self.feeds, threads)
+            if (error := self.error(call)) > bound:
+                sys.exit(f"{self.name}: {engine} is {error:.1e} from ONNX Runtime")
+            self.competitors[engine, threads] = call
+        return seconds
 
-def print_tables(rows: list[Row], counts: list[int]) -> None:
-    print("| Model | Threads | tensorc | ONNX Runtime | OpenVINO | Ratio | Error | Compile |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
-    for row in rows:
-        times = " | ".join(f"{row.milliseconds[e]:.2f} ms" for e in ["tensorc", *PEERS])
-        print(
-            f"| {row.model} | {row.threads} | {times} | {row.ratio:.2f} "
-            f"| {row.error:.0e} | {row.compile_seconds:.1f} s |"
-        )
-    print_dynamic_table([row for row in rows if row.dynamic_ratio])
-    for count in counts:
-        chosen = [row for row in rows if row.threads == count]
-        mean = statistics.geometric_mean(row.ratio for row in chosen)
-        print(f"\n{count} thread(s): the ratios' geometric mean is {mean:.2f}.")
-        if count == counts[0]:
-            continue
-        pairs = list(zip((row for row in rows if row.threads == counts[0]), chosen, strict=True))
-        for engine in ["tensorc", *PEERS]:
-            gain = statistics.geometric_mean(
-                few.milliseconds[engine] / many.milliseconds[engine] for few, many in pairs
+    def add_peer(self, engine: str, calls: list[engines.Engine]) -> None:
+        """Its results are checked after the race, as one call may take a minute."""
+
+        def remembering(call: engines.Engine) -> engines.Engine:
+            def wrapped() -> list[Array]:
+                self.results[engine] = call()
+                return self.results[engine]
+
+            return wrapped
+
+        for threads, call in zip(self.options.threads, calls, strict=True):
+            self.competitors[engine, threads] = remembering(call)
+
+    def add_compiler(self, engine: str) -> None:
+        try:
+            artifact, self.compile_seconds[engine] = compilers.compile_model(
+                engine, self.model, self.feeds, self.scratch / self.name
             )
-            print(f"{engine} is {gain:.2f} times as fast as on {counts[0]}.")
-    print(f"\n{engines.VERSIONS}")
+        except compiler.Refused as refusal:
+            self.missing[engine] = f"it cannot compile the model: {refusal}"
+            return
+        source = engine, artifact, self.model, self.feeds
+        try:
+            self.add_peer(engine, [compilers.load(*source, n) for n in self.options.threads])
+        except Exception as problem:
+            self.missing[engine] = f"it cannot run the model: {str(problem)[:200]}"
+
+    def run(self) -> list[Row]:
+        counts, fixed = self.options.threads, compiler.fixed_shapes(self.feeds)
+        self.compile_seconds["tensorc"] = self.add_tensorc("tensorc", fixed)
+        if self.recipe.dynamic:
+            self.add_tensorc(DYNAMIC, [])
+        loaders = [engines.load_onnxruntime, engines.load_openvino]
+        for engine, load in list(zip(report.PEERS, loaders, strict=True))[
+            : 1 + self.recipe.headline
+        ]:
+            self.add_peer(engine, [load(self.model, self.feeds, n) for n in counts])
+        if self.recipe.headline and "dnnl" in self.options.extras:
+            self.add_tensorc(OFFLOADED, [*fixed, "--offload=dnnl"])
+        if self.recipe.headline and "compilers" in self.options.extras:
+            for engine in compilers.COMPILERS:
+                self.add_compiler(engine)
+        medians = timing.race(self.competitors, self.options.rounds)
+        for engine, results in self.results.items():
+            error = accuracy.worst_distance(results, self.wanted)
+            if error > accuracy.TOLERANCE and not self.recipe.quantised:
+                self.missing[engine] = f"its result is {error:.1e} from ONNX Runtime's"
+        return [
+            Row(
+                self.name,
+                n,
+                self.error(self.competitors["tensorc", n]),
+                {engine: medians[engine, n] for engine, _ in medians if engine not in self.missing},
+                self.compile_seconds,
+                self.missing,
+            )
+            for n in counts
+        ]
 
 
-def main() -> None:
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="utils/bench", description=__doc__)
     parser.add_argument("models", nargs="*", help=f"default: {' '.join(zoo.MODELS)}")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=12, help="turns that each engine takes")
     parser.add_argument("--flags", default="", help="more flags for tensorc compile")
+    parser.add_argument(
+        "--with",
+        dest="extras",
+        nargs="+",
+        default=[],
+        choices=[*EXTRAS, "all"],
+        help="also measure --offload dnnl; IREE and TVM; calls and start-up from C; "
+        "how compile time grows",
+    )
     parser.add_argument("--gpu", action="store_true", help="time OpenCL kernels instead")
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--json", action="store_true", help="print the models' rows as JSON")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the ratios")
     parser.add_argument("--tensorc", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--cache", type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.models) - set(zoo.MODELS):
         parser.error(f"unknown model {min(unknown)}; the models are {', '.join(zoo.MODELS)}")
+    if "all" in options.extras:
+        options.extras = EXTRAS
+    if "compilers" in options.extras and len(set(options.threads) - {1}) > 1:
+        parser.error("in one process, IREE takes only one count of threads above 1")
+    return options
 
+
+def main() -> None:
+    options = parse_options()
     if options.gpu:
         gpu.print_table(options.tensorc, options.rounds)
         return
     rows = []
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in options.models or zoo.MODELS:
-            print(f"Measuring {name}", file=sys.stderr)
+    for name in options.models or zoo.MODELS:
+        print(f"Measuring {name}", file=sys.stderr)
+        with tempfile.TemporaryDirectory() as scratch:
             try:
-                rows += measure(name, options, Path(scratch))
+                rows += Race(name, options, Path(scratch)).run()
             except compiler.Refused as refusal:
                 sys.exit(str(refusal))
     rows.sort(key=lambda row: options.threads.index(row.threads))
+    if options.chart:
+        options.chart.write_text(report.chart(rows))
     if options.json:
-        records = [{**asdict(r), "ratio": r.ratio, "dynamic_ratio": r.dynamic_ratio} for r in rows]
-        print(json.dumps(records, indent=2))
-    else:
-        print_tables(rows, options.threads)
+        print(json.dumps([{**asdict(row), "ratio": row.ratio} for row in rows], indent=2))
+        return
+    report.print_all(rows, options.threads)
+    more = f", {compilers.versions()}" if "compilers" in options.extras else ""
+    print(f"\n{engines.VERSIONS}{more}\n", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        if "embedded" in options.extras:
+            embedded.print_table(options.tensorc, options.cache, options.rounds, Path(scratch))
+        if "scaling" in options.extras:
+            scaling.print_table(options.tensorc, Path(scratch))
 
 
 if __name__ == "__main__":

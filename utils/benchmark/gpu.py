@@ -91,7 +91,7 @@ def write_model(operator: str, x: Array, weights: Array, path: Path) -> None:
 def print_table(binary: Path, rounds: int) -> None:
     cases = {
         "Matmul, 512³": ("MatMul", (512, 512), (512, 512)),
-        "3×3 convolution, 64 channels at 56×56": ("Conv", (1, 64, 56, 56), (64, 64, 3, 3)),
+        "3x3 convolution, 64 channels at 56x56": ("Conv", (1, 64, 56, 56), (64, 64, 3, 3)),
     }
     print("| Kernel | Tiled | Plain | CLBlast | Plain over tiled | CLBlast over tiled |")
     print("|---|--:|--:|--:|--:|--:|")

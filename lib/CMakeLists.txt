@@ -54,12 +54,13 @@ tensorc_library(Mxnet DEPENDS Frontend SOURCES
 tensorc_library(Transforms DEPENDS Offload Ops SOURCES
   Transforms/Common.cpp Transforms/DeadCode.cpp Transforms/Expand.cpp
   Transforms/FoldBatchNorm.cpp Transforms/FoldConstants.cpp Transforms/Fuse.cpp
-  Transforms/Layout.cpp Transforms/Pipeline.cpp Transforms/Recognize.cpp
-  Transforms/Rewriter.cpp Transforms/Winograd.cpp)
+  Transforms/Layout.cpp Transforms/Pairs.cpp Transforms/Pipeline.cpp
+  Transforms/Recognize.cpp Transforms/Rewriter.cpp Transforms/Strassen.cpp
+  Transforms/Winograd.cpp)
 
 tensorc_library(Loop DEPENDS Graph SOURCES
-  Loop/Cleanup.cpp Loop/Loop.cpp Loop/Lower.cpp Loop/LowerControlFlow.cpp
-  Loop/Parser.cpp
+  Loop/Bands.cpp Loop/Cleanup.cpp Loop/Loop.cpp Loop/Lower.cpp
+  Loop/LowerBands.cpp Loop/LowerControlFlow.cpp Loop/Parser.cpp
   Loop/PlanMemory.cpp Loop/Printer.cpp Loop/Verifier.cpp)
 
 tensorc_library(Schedule DEPENDS Loop SOURCES

@@ -57,8 +57,9 @@ protected:
   /// A symbolic integer, setting \p Overflowed if the result is not a plausible
   /// size.
   llvm::Value *emitSize(const sym::Expr &E, llvm::Value *&Overflowed);
-  /// Stores \p Value where \p Target, a load or a variable, would read.
-  void assign(const Scalar &Target, const Scalar &Value);
+  /// Carries out assignments of which none reads what another writes. Their
+  /// instructions take turns.
+  void assign(ArrayRef<loop::Stmt> Together);
   /// Where \p Load reads: a pointer, or a vector of them.
   llvm::Value *addressOf(const ScalarNode &Load);
 

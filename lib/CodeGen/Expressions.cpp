@@ -5,6 +5,7 @@
 #include "CodeGen/Emitter.h"
 #include "CodeGen/Math.h"
 #include "Scalar/Arithmetic.h"
+#include "Scalar/Rewrite.h"
 
 #include "llvm/Analysis/VectorUtils.h"
 
@@ -57,12 +58,29 @@ Value *ExpressionEmitter::emit(const Scalar &Root) {
   return operand(begin(Root));
 }
 
-void ExpressionEmitter::assign(const Scalar &Target, const Scalar &Source) {
-  Value *Stored = operand(begin(Source), Target->Lanes);
-  if (Target.is(Op::Variable))
-    B.CreateStore(Stored, variableSlot(Target->Slot));
-  else
-    emitStore(*begin(Target), Stored);
+void ExpressionEmitter::assign(ArrayRef<loop::Stmt> Together) {
+  SmallVector<Scalar, 4> Roots;
+  for (const loop::Stmt &S : Together)
+    Roots.push_back(begin(S.Value));
+  if (Roots.size() > 1) {
+    std::vector<std::pair<size_t, Scalar>> Turns;
+    for (const Scalar &Root : Roots) {
+      size_t Turn = 0;
+      visit(Root, [&](const Scalar &S) { Turns.emplace_back(Turn++, S); });
+    }
+    llvm::stable_sort(Turns, llvm::less_first());
+    for (const Scalar &S : make_second_range(Turns))
+      operand(S);
+  }
+  SmallVector<Value *, 4> Results;
+  for (auto [S, Root] : llvm::zip(Together, Roots))
+    Results.push_back(operand(Root, S.Target->Lanes));
+  for (auto [S, Stored] : llvm::zip(Together, Results)) {
+    if (S.Target.is(Op::Variable))
+      B.CreateStore(Stored, variableSlot(S.Target->Slot));
+    else
+      emitStore(*begin(S.Target), Stored);
+  }
 }
 
 /// The constant part is added last, where an instruction can hold it.
@@ -202,6 +220,18 @@ Value *ExpressionEmitter::emitCast(DType From, DType To, Value *X,
     return isFloat(From) ? B.CreateFCmpUNE(X, Zero) : B.CreateICmpNE(X, Zero);
   if (isFloat(From) && isFloat(To))
     return B.CreateFPCast(X, Result);
+  // On x86, LLVM would saturate one lane at a time.
+  if (isFloat(From) && Lanes > 1 && bitsOf(To) <= 16) {
+    auto Limit = [&](Op Combine) {
+      return ConstantFP::get(
+          X->getType(),
+          static_cast<double>(identityOf(Combine, To)->Value.Int));
+    };
+    X = B.CreateSelect(B.CreateFCmpUNO(X, X), Zero, X);
+    X = B.CreateSelect(B.CreateFCmpOGT(X, Limit(Op::Max)), X, Limit(Op::Max));
+    X = B.CreateSelect(B.CreateFCmpOLT(X, Limit(Op::Min)), X, Limit(Op::Min));
+    return B.CreateTrunc(B.CreateFPToSI(X, typeOf(DType::I32, Lanes)), Result);
+  }
   if (isFloat(From))
     return B.CreateIntrinsic(isSigned(To) ? Intrinsic::fptosi_sat
                                           : Intrinsic::fptoui_sat,

@@ -1,5 +1,6 @@
 // Statements, and the functions of a kernel.
 #include "CodeGen/Emitter.h"
+#include "Scalar/Rewrite.h"
 
 using namespace llvm;
 
@@ -48,7 +49,7 @@ void StatementEmitter::emitWhile(const Stmt &While) {
 void StatementEmitter::emitStatement(const Stmt &S) {
   constexpr int IntoSecondLevel = 2;
   if (S.Kind == StmtKind::Assign) {
-    assign(S.Target, S.Value);
+    assign(S);
   } else if (S.Kind == StmtKind::If) {
     emitIf(
         emit(S.Value), [&] { emitBlock(S.Body); }, [&] { emitBlock(S.Else); });
@@ -73,9 +74,37 @@ void StatementEmitter::emitStatement(const Stmt &S) {
   }
 }
 
+/// How many of the first statements are independent assignments of functions
+/// such as exp. Each is a chain of dependent instructions that is too long for
+/// a core to overlap with the next by itself.
+static size_t countLongChains(ArrayRef<Stmt> Body) {
+  constexpr size_t MostChains = 4;
+  size_t Count = 0;
+  for (const Stmt &S : Body.take_front(MostChains)) {
+    if (S.Kind != StmtKind::Assign || !hasTranscendental(S.Value))
+      break;
+    bool Depends = false;
+    visit(S.Value, [&](const Scalar &Read) {
+      for (const Stmt &Earlier : Body.take_front(Count))
+        Depends |=
+            Read.is(Earlier.Target->Kind) && Read->Slot == Earlier.Target->Slot;
+    });
+    if (Depends)
+      break;
+    ++Count;
+  }
+  return Count;
+}
+
 void StatementEmitter::emitBlock(const loop::Block &Body) {
-  for (const Stmt &S : Body)
-    emitStatement(S);
+  for (ArrayRef<Stmt> Rest = Body; !Rest.empty();) {
+    if (size_t Chains = F.isOnDevice() ? 0 : countLongChains(Rest)) {
+      assign(Rest.take_front(Chains));
+      Rest = Rest.drop_front(Chains);
+    } else {
+      emitStatement(Rest.consume_front());
+    }
+  }
 }
 
 namespace {

@@ -8,6 +8,7 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Parallel.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Utils/Cloning.h"
@@ -128,7 +129,16 @@ static size_t divide(const Module &IR,
   return Loads.size();
 }
 
+/// LLVM would regroup a register tile's integer sums, until they spill. lld
+/// resets all options, so this one is set again for each module.
+static void keepSumsInOrder() {
+  if (cl::Option *Combiner =
+          cl::getRegisteredOptions().lookup("x86-machine-combiner"))
+    static_cast<cl::opt<bool> *>(Combiner)->setValue(false);
+}
+
 Expected<std::vector<std::string>> HostModule::encodeObjects() {
+  keepSumsInOrder();
   // The parts reach each other by hidden symbols, which must not clash with
   // another model's in a static link.
   std::unique_ptr<llvm::Module> Whole = CloneModule(*Module);
@@ -160,6 +170,7 @@ Expected<std::vector<std::string>> HostModule::encodeObjects() {
 }
 
 Expected<std::string> HostModule::encode(Stage Form) {
+  keepSumsInOrder();
   // Code generation changes the module that it is given.
   if (Form == Stage::Assembly)
     return generateCode(*CloneModule(*Module), CodeGenFileType::AssemblyFile);

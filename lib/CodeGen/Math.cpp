@@ -31,38 +31,63 @@ constexpr double Ln2Low = std::numbers::ln2 - Ln2High;
 /// Adding this rounds a float to an integer, and leaves that in its low bits.
 constexpr double RoundingBias = 0x1.8p23;
 
-/// x = n ln 2 + r, with n in the low bits of Biased.
+constexpr double ExponentBias = 127;
+
+/// x = n ln 2 + r, with n + \p Bias in the low bits of Biased.
 struct Reduced {
-  explicit Reduced(const Scalar &X)
-      : Biased(fma(X, real(std::numbers::log2e), real(RoundingBias))) {
-    Scalar N = Biased - RoundingBias;
+  explicit Reduced(const Scalar &X, double Bias = ExponentBias)
+      : Biased(fma(X, real(std::numbers::log2e), real(RoundingBias + Bias))) {
+    Scalar N = Biased - (RoundingBias + Bias);
     Scalar R = fma(N, real(-Ln2Low), fma(N, real(-Ln2High), X));
-    ExpOfRest = fma(polynomial(R, {0.49999994, 0.166665211, 0.041668389,
-                                   0.00836871006, 0.00138146128}),
-                    R * R, R) +
-                1;
+    ExpOfRest = polynomial(R, {1, 1, 0.49999994, 0.166665211, 0.041668389,
+                               0.00836871006, 0.00138146128});
   }
   Scalar Biased;
   Scalar ExpOfRest;
 };
 
-/// 2 to the power of the low nine bits of \p N, for a normal result.
-Scalar powerOfTwo(const Scalar &N) {
-  return fromBits(bitwise(Op::Shl, N + 127, 23));
+/// The float whose exponent field is the low eight bits of \p N: zero for 0,
+/// and infinity for 255.
+Scalar withExponent(const Scalar &N) {
+  return fromBits(bitwise(Op::Shl, N, 23));
 }
 
 Scalar exp(const Scalar &X) {
-  Reduced Parts(maximum(minimum(X, 89), -104));
   // Two factors, so that results overflow and underflow as they should.
-  Scalar N = bitcast(DType::I32, Parts.Biased) - 0x4b400000;
-  Scalar Half = bitwise(Op::Shr, N, 1);
-  return Parts.ExpOfRest * powerOfTwo(Half) * powerOfTwo(N - Half);
+  Reduced Parts(maximum(minimum(X, 89), -104), 2 * ExponentBias);
+  Scalar Half = bitwise(Op::Shr, bits(Parts.Biased), 1);
+  return Parts.ExpOfRest * withExponent(Half) *
+         withExponent(bits(Parts.Biased) - Half);
 }
 
 /// For arguments whose result is a normal number, and NaN.
 Scalar boundedExp(const Scalar &X) {
   Reduced Parts(X);
-  return Parts.ExpOfRest * powerOfTwo(bits(Parts.Biased));
+  return Parts.ExpOfRest * withExponent(bits(Parts.Biased));
+}
+
+/// 1 + exp(x), as a divisor. It overflows where the quotient would be
+/// subnormal.
+Scalar onePlusExp(const Scalar &X) {
+  Reduced Parts(maximum(minimum(X, 89), -87));
+  return fma(Parts.ExpOfRest, withExponent(bits(Parts.Biased)), real(1));
+}
+
+/// By way of log2(erfc(|x|)). That polynomial falls for ever, so the result
+/// reaches zero.
+Scalar onePlusErf(const Scalar &X) {
+  Scalar A = abs(X);
+  Scalar Power =
+      maximum(A * polynomial(A, {-1.62791049, -0.918383121, -0.148667246,
+                                 0.028721435, -0.0013773219, -0.00108029833,
+                                 0.000307191862, -2.71266745e-05}),
+              -ExponentBias);
+  Scalar Biased = Power + (RoundingBias + ExponentBias);
+  Scalar Tail = polynomial(Power - (Biased - (RoundingBias + ExponentBias)),
+                           {1, 0.693147004, 0.240222424, 0.0555073358,
+                            0.00967151299, 0.00132647273}) *
+                withExponent(bits(Biased));
+  return select(less(X, 0), Tail, 2 - Tail);
 }
 
 Scalar log(const Scalar &X) {
@@ -107,10 +132,32 @@ Scalar erf(const Scalar &X) {
   return withSign(select(less(A, 0.921875), Near, Far), X);
 }
 
+/// The x, if \p S is 1 + Function(x).
+Scalar matchOnePlus(const Scalar &S, Op Function) {
+  if (!S.is(Op::Add) || S->Type != DType::F32)
+    return {};
+  size_t Side = S->Args[0].isConstant(1) ? 1 : 0;
+  return S->Args[1 - Side].isConstant(1) && S->Args[Side].is(Function)
+             ? S->Args[Side]->Args[0]
+             : Scalar();
+}
+
+/// The smooth steps of Sigmoid and Gelu cost much less as a whole.
+Scalar expandStep(const Scalar &S) {
+  if (Scalar X = matchOnePlus(S, Op::Erf))
+    return onePlusErf(X);
+  if (Scalar X = matchOnePlus(S, Op::Tanh))
+    return 2 / onePlusExp(X * -2);
+  if (S.is(Op::Div) && S->Args[0].isConstant(1))
+    if (Scalar X = matchOnePlus(S->Args[1], Op::Exp))
+      return 1 / onePlusExp(X);
+  return {};
+}
+
 } // namespace
 
 Scalar expandMath(const Scalar &Root, bool HasHalfConversions) {
-  return rewrite(Root, [&](const Scalar &S) -> Scalar {
+  return rewrite(rewrite(Root, expandStep), [&](const Scalar &S) -> Scalar {
     if (S.is(Op::Cast) &&
         (isStorageOnly(S->Type) || isStorageOnly(S->Args[0]->Type)))
       return expandCast(S->Type, S->Args[0], HasHalfConversions);

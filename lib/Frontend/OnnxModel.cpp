@@ -17,7 +17,8 @@ std::vector<OperatorUse> listOperators(const onnx::Model &M) {
           (N.Domain + (N.Domain.empty() ? "" : ".") + N.Operator).str();
       const onnx::Function *Callee = M.functionOf(N);
       ++Uses.try_emplace(
-                Name, Name, N.label().str(), 0, Callee || onnx::isBuiltIn(N) || customOperatorOf(M, N),
+                Name, Name, N.label().str(), 0,
+                Callee || onnx::isBuiltIn(N) || customOperatorOf(M, N),
                 M.Opsets.lookup(M.Opsets.contains(N.Domain) ? N.Domain : ""))
             .first->second.Count;
       if (Callee && Called.insert(Callee).second)

@@ -111,6 +111,8 @@ struct Stmt {
   std::vector<sym::Expr> Sizes{};
   sym::Expr Flops{}; ///< Of the source nodes, for profiles.
   Location Loc{};
+  /// A schedule added this call, which alone writes its last buffer.
+  bool IsPreparation = false;
 
   std::vector<View> Views{};
   NamedScalars Scalars{};

@@ -6,8 +6,7 @@
 namespace tensorc::loop {
 using graph::NodeKind;
 
-/// The operators that a kernel computes, as in `conv_add_relu`.
-static std::string kernelName(const Location &Loc) {
+std::string kernelName(const Location &Loc) {
   constexpr size_t MaxWords = 4;
   std::vector<std::string> Words;
   for (const Origin &O : Loc.Origins) {
@@ -24,6 +23,9 @@ Expected<Module> Lowering::run(const graph::Graph &G) {
   M.Options = G.Options;
   M.Options.Reached = Stage::Loops;
   Uses = countUses(G.Main);
+  if (M.Options.unrolls() && M.Options.Machine.Device.empty()) {
+    TC_TRY(Cpu, resolveTarget(M.Options.Machine));
+  }
   TC_TRY(Main.Sizes, dimensionsOf(G.inputs()));
   for (const Value &Input : G.Main.Params)
     Slots[Input.get()] =
@@ -154,6 +156,7 @@ Error Lowering::lowerRegion(const graph::Region &R, Block &Into) {
   DenseSet<const graph::Tensor *> Local;
   for (const Value &Param : R.Params)
     Local.insert(Param.get());
+  ChainsByNode Chains = Cpu ? findChains(R, Uses, *Cpu) : ChainsByNode();
   for (const Node &N : llvm::make_pointee_range(R.Nodes)) {
     llvm::append_range(Main.DataSizes, N.Defines);
     switch (N.Kind) {
@@ -161,6 +164,11 @@ Error Lowering::lowerRegion(const graph::Region &R, Block &Into) {
       return N.Loc.error("a named operator cannot be lowered to loops",
                          "the 'expand' pass replaces it with its definition");
     case NodeKind::Compute: {
+      if (auto C = Chains.lookup(&N)) {
+        if (&N == C->Links.back().Compute)
+          lowerChain(*C, Into);
+        break;
+      }
       Scalar Body = flatten(N.Body, N.Inputs);
       unsigned Slot = slotOf(N.Outputs[0]);
       allocate(Slot, Into);

@@ -1,10 +1,13 @@
 // The state of lowering one graph to loops.
 #pragma once
 
-#include "Graph/Graph.h"
+#include "Loop/Bands.h"
 #include "Loop/Loop.h"
 
 namespace tensorc::loop {
+
+/// The operators that a kernel computes, as in `conv_add_relu`.
+std::string kernelName(const Location &Loc);
 
 class Lowering {
 public:
@@ -37,6 +40,9 @@ private:
   void lowerExtern(const Node &N, Block &Into);
   Error lowerRegion(const graph::Region &R, Block &Into);
 
+  // LowerBands.cpp
+  void lowerChain(const Chain &C, Block &Into);
+
   // LowerControlFlow.cpp
   /// Gives \p To the shapes and contents of \p From. The sizes in \p Defined
   /// change all at once, as their new values may depend on the old.
@@ -49,6 +55,7 @@ private:
   void stack(const Node &N, const Value &Row, const Value &Stack,
              LoopParts &Parts);
 
+  std::optional<Target> Cpu; ///< Set if chains are to run in bands.
   Module M;
   Function &Main = M.Main;
   DenseMap<const graph::Tensor *, unsigned> Slots;

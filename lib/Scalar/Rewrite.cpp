@@ -283,8 +283,7 @@ int64_t countSteps(const Scalar &Root, ArrayRef<sym::Symbol> Axes) {
   auto Counts = countEvaluations(Root, Axes);
   double Total = 0;
   visit(Root, [&](const Scalar &S) {
-    double Steps =
-        isTranscendental(S->Kind) ? StepsInAFunction : 1;
+    double Steps = isTranscendental(S->Kind) ? StepsInAFunction : 1;
     for (const sym::Symbol &Axis : S->Axes)
       Steps *= static_cast<double>(sym::estimate(Axis.extent()));
     Total += Steps * static_cast<double>(sym::estimate(Counts[S.get()]));

@@ -21,10 +21,10 @@ static Scalar followMemory(const Scalar &Sum, const Scalar &Factor) {
   return mergeReductionAxes(reduce(Op::Add, Axes, Sum->Args[0]), Factor);
 }
 
-std::optional<Contraction> Contraction::match(Nest N) {
+std::optional<Contraction> Contraction::match(Nest N, Op Product) {
   std::vector<Scalar> Reductions = collect(N.Value, Op::Reduce);
   if (N.Axes.empty() || Reductions.size() != 1 ||
-      Reductions[0]->Combine != Op::Add || !Reductions[0]->Args[0].is(Op::Mul))
+      Reductions[0]->Combine != Op::Add || !Reductions[0]->Args[0].is(Product))
     return std::nullopt;
   Symbol Column = N.Axes.back();
   ArrayRef<Scalar> Factors = Reductions[0]->Args[0]->Args;
@@ -32,7 +32,7 @@ std::optional<Contraction> Contraction::match(Nest N) {
   if (!uses(Factors[Side], Column) || uses(Factors[1 - Side], Column))
     return std::nullopt;
   Scalar Sum = followMemory(Reductions[0], Factors[1 - Side]);
-  if (!Sum.is(Op::Reduce) || !Sum->Args[0].is(Op::Mul))
+  if (!Sum.is(Op::Reduce) || !Sum->Args[0].is(Product))
     return std::nullopt;
   N.Value = replace(N.Value, {{Reductions[0].get(), Sum}});
   Scalar Streamed = Sum->Args[0]->Args[Side];

@@ -8,7 +8,7 @@ namespace tensorc::loop {
 /// One sum of products, and whatever follows from it. The result's innermost
 /// axis gives the columns.
 struct Contraction {
-  static std::optional<Contraction> match(Nest N);
+  static std::optional<Contraction> match(Nest N, Op Product = Op::Mul);
 
   Nest N;
   Scalar Sum;

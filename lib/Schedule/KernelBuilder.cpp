@@ -25,6 +25,16 @@ sym::Substitution KernelBuilder::hostSizes() const {
   return Outside;
 }
 
+int64_t KernelBuilder::repeatsOf(const Scalar &Value) const {
+  int64_t Repeats = 1;
+  for (auto [Parameter, Size] : llvm::zip(Kernel.Sizes, Call.Sizes))
+    if (!uses(Value, Parameter))
+      Size.forEachSymbol([&](const sym::Symbol &S) {
+        Repeats *= S.hasExtent() ? sym::estimate(S.extent(), 1) : 1;
+      });
+  return Repeats;
+}
+
 unsigned KernelBuilder::addTemporary(StringRef Name, const TensorType &Type) {
   Buffer Own{Name.str(),
              Role::Temporary,
@@ -69,6 +79,7 @@ unsigned KernelBuilder::prepare(StringRef Name, ArrayRef<sym::Symbol> Axes,
   Preparations.push_back(addKernel(M, Name, HostAxes, HostValue,
                                    M.Main.at(Slot, sym::offsetOf(HostAxes))));
   Preparations.back().Loc = Call.Loc;
+  Preparations.back().IsPreparation = true;
   return Kernel.addBuffer({Name.str(), Role::In, Type});
 }
 
@@ -258,13 +269,19 @@ void KernelBuilder::store(const Nest &N, Points Tile) {
 
   Replacements Kept;
   Scalar Target = N.target();
-  for (auto [P, Value] : llvm::zip(Tile, Values)) {
+  auto KeepCommon = [&](const Scalar &Value) {
     visit(Value, [&](const Scalar &S) {
       if (Common.erase(S.get())) {
         Scalar Held = keep("common", replace(S, Kept), S->Lanes);
         Kept[S.get()] = Held;
       }
     });
+  };
+  // Code generation interleaves such stores, if nothing comes between them.
+  if (hasTranscendental(N.Value))
+    llvm::for_each(Values, KeepCommon);
+  for (auto [P, Value] : llvm::zip(Tile, Values)) {
+    KeepCommon(Value);
     assign(P.evaluate(Target), replace(Value, Kept));
   }
 }

@@ -24,6 +24,8 @@ public:
 
   /// Whether \p Value follows from weights and loop indices alone.
   [[nodiscard]] bool isConstant(const Scalar &Value) const;
+  /// How many times the host's loops make this call with the same \p Value.
+  [[nodiscard]] int64_t repeatsOf(const Scalar &Value) const;
   /// A new parameter that holds \p Value for each point of \p Axes in row-major
   /// order: a constant if it can be, else computed by a kernel before this one.
   unsigned prepare(StringRef Name, ArrayRef<sym::Symbol> Axes,

@@ -109,14 +109,14 @@ static int64_t countChoices(const Scalar &Value, const sym::Symbol &Axis) {
 }
 
 std::vector<sym::Symbol> Nest::extractSelectingAxes() {
+  constexpr int64_t MostChoices = 7;
   constexpr int64_t MostPoints = 36;
   std::vector<sym::Symbol> Extracted;
   int64_t Points = 1;
   for (size_t Position = 0; Position + 1 < Axes.size(); ++Position) {
     sym::Symbol Whole = Axes[Position];
     int64_t Choices = countChoices(Value, Whole);
-    if (Choices < 2 || Choices * Choices > MostPoints ||
-        Points * Choices > MostPoints)
+    if (Choices < 2 || Choices > MostChoices || Points * Choices > MostPoints)
       continue;
     Points *= Choices;
     sym::Symbol Outer(Whole.name(), sym::ceilDiv(Whole.extent(), Choices));

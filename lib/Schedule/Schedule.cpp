@@ -74,10 +74,39 @@ static void scheduleCall(Module &M, const Stmt &Call, Scheduler Schedule,
   }
 }
 
+/// Moves the calls that do the same in every iteration of \p Loop, such as
+/// packing for a band, into \p Before.
+static void hoistCalls(const Module &M, Stmt &Loop, Block &Before) {
+  DenseMap<unsigned, unsigned> Writers;
+  walk(std::as_const(Loop.Body), [&](const Stmt &S) {
+    if (S.Kind != StmtKind::Call)
+      forEachBuffer(S, [&](unsigned Slot) { ++Writers[Slot]; });
+    else
+      for (auto [Slot, Own] : llvm::zip(S.Buffers, M.Kernels[S.Callee].Buffers))
+        Writers[Slot] += Own.isWritable() ? 1 : 0;
+  });
+  auto IsInvariant = [&](const Stmt &S) {
+    return S.Kind == StmtKind::Call && S.IsPreparation &&
+           llvm::none_of(S.Sizes,
+                         [&](auto &Size) { return Size.uses(Loop.Symbol); }) &&
+           llvm::none_of(S.Buffers,
+                         [&](unsigned Slot) {
+                           return M.Main.dependsOnData(
+                               M.Main.Buffers[Slot].Type);
+                         }) &&
+           llvm::all_of(ArrayRef(S.Buffers).drop_back(),
+                        [&](unsigned Slot) { return Writers[Slot] == 0; });
+  };
+  for (Stmt &S : std::exchange(Loop.Body, {}))
+    (IsInvariant(S) ? Before : Loop.Body).push_back(std::move(S));
+}
+
 static void scheduleBlock(Module &M, Block &Body, Scheduler Schedule) {
   for (Stmt &S : std::exchange(Body, {})) {
     scheduleBlock(M, S.Body, Schedule);
     scheduleBlock(M, S.Else, Schedule);
+    if (S.Kind == StmtKind::For && sym::provablyLess(0, S.Symbol.extent()))
+      hoistCalls(M, S, Body);
     if (S.Kind == StmtKind::Call)
       scheduleCall(M, S, Schedule, Body);
     else

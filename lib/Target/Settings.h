@@ -65,6 +65,10 @@ struct Settings {
   OutsideCode Outside{};
 
   [[nodiscard]] bool optimizes() const { return OptLevel != '0'; }
+  /// Whether code and weights may grow for speed.
+  [[nodiscard]] bool unrolls() const {
+    return OptLevel == '2' || OptLevel == '3';
+  }
 
   /// The first lines of IR text.
   void print(raw_ostream &OS) const;

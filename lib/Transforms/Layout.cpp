@@ -12,14 +12,18 @@
 namespace tensorc::graph {
 namespace {
 
+constexpr int64_t ManyChannels = 32;
+
 struct WeightedSum {
   Scalar Weights;
   Scalar Data;
+  std::vector<sym::Symbol> Axes;
 };
 
 std::optional<WeightedSum> findWeightedSum(const Node &N) {
   std::vector<Scalar> Reductions = collect(N.Body, Op::Reduce);
-  if (Reductions.size() != 1 || !Reductions[0]->Args[0].is(Op::Mul))
+  if (Reductions.size() != 1 ||
+      !llvm::is_contained({Op::Mul, Op::PairDot}, Reductions[0]->Args[0]->Kind))
     return std::nullopt;
   auto IsConstant = [&](const Scalar &Factor) {
     return llvm::all_of(collect(Factor, Op::Load), [&](const Scalar &Load) {
@@ -28,9 +32,9 @@ std::optional<WeightedSum> findWeightedSum(const Node &N) {
   };
   ArrayRef<Scalar> Factors = Reductions[0]->Args[0]->Args;
   if (IsConstant(Factors[1]))
-    return WeightedSum{Factors[1], Factors[0]};
+    return WeightedSum{Factors[1], Factors[0], Reductions[0]->Axes};
   if (IsConstant(Factors[0]))
-    return WeightedSum{Factors[0], Factors[1]};
+    return WeightedSum{Factors[0], Factors[1], Reductions[0]->Axes};
   return std::nullopt;
 }
 
@@ -60,7 +64,10 @@ std::vector<unsigned> inheritedOrder(const Node &N) {
     bool Aligned = !Type.Order.empty() && Type.rank() == N.Axes.size();
     for (auto [Position, Index] : llvm::enumerate(Load->Indices))
       for (auto [Axis, Symbol] : llvm::enumerate(N.Axes))
-        Aligned = Aligned && (Axis == Position || !Index.uses(Symbol));
+        Aligned = Aligned && (Axis == Position ? Index.uses(Symbol) ||
+                                                     Symbol.extent() == 1 ||
+                                                     Type.Dims[Position] == 1
+                                               : !Index.uses(Symbol));
     if (Aligned && (!Largest || sym::estimate(Type.count()) >
                                     sym::estimate(Largest->count())))
       Largest = &Type;
@@ -71,7 +78,7 @@ std::vector<unsigned> inheritedOrder(const Node &N) {
 /// A stencil that is written out, like Winograd's transforms, reads one input
 /// many times for each result. Returns one of those loads, or null.
 Scalar findStencilLoad(const Node &N) {
-  constexpr unsigned ManyLoads = 9;
+  constexpr unsigned ManyLoads = 7;
   DenseMap<unsigned, unsigned> Loads;
   for (const Scalar &Load : collect(N.Body, Op::Load))
     if (++Loads[Load->Slot] == ManyLoads)
@@ -83,12 +90,18 @@ Scalar findStencilLoad(const Node &N) {
 unsigned contiguousAxis(const Node &N, const Scalar &Load) {
   sym::Expr Offset = N.Inputs[Load->Slot]->Type.offsetOf(Load->Indices);
   for (auto [Axis, Symbol] : llvm::enumerate(N.Axes))
-    if (sym::strideOf(Offset, Symbol) == 1)
+    if (llvm::any_of(Offset.terms(), [&](const sym::Term &T) {
+          sym::Expr Part(0, {T});
+          sym::AtomRef A = Part.asAtom();
+          return Part == Symbol ||
+                 (A && A->Kind == sym::AtomKind::Mod && A->Left == Symbol);
+        }))
       return Axis;
   return N.Axes.size() - 1;
 }
 
-/// A depthwise convolution or a stencil reads its data along the vector axis.
+/// Lays \p Data out along \p Vector, as a depthwise convolution or a stencil
+/// reads it.
 void convertData(Node &N, const Scalar &Data, const sym::Symbol &Vector,
                  Builder &B) {
   for (const Scalar &Load : collect(Data, Op::Load)) {
@@ -130,6 +143,10 @@ Error chooseLayouts(Graph &G) {
     if (Axis) {
       Type.setOrder(withInnermost(*Axis, Type.rank()));
       convertData(N, Data, N.Axes[*Axis], B);
+      // A dense convolution's sum runs along the channels, if there are many.
+      if (Sum && Sum->Axes.size() > 1 && !uses(Data, N.Axes[*Axis]) &&
+          sym::provablyAtMost(ManyChannels, Sum->Axes[0].extent()))
+        convertData(N, Data, Sum->Axes[0], B);
     } else if (!Leaving.contains(N.Outputs[0].get())) {
       Type.setOrder(inheritedOrder(N));
     }

@@ -13,7 +13,11 @@ Error recognizeGelu(Graph &G);
 Error recognizeAttention(Graph &G);
 Error foldBatchNorm(Graph &G);
 Error useWinograd(Graph &G);
+Error useStrassen(Graph &G);
 Error expandOperators(Graph &G);
+Error pairProducts(Graph &G);
+/// Whether pairProducts does anything with these settings.
+bool hasPairProducts(const Settings &Options);
 Error foldConstants(Graph &G);
 Error fuse(Graph &G);
 Error chooseLayouts(Graph &G);

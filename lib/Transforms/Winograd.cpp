@@ -4,6 +4,7 @@
 // channels, instead of 9 m^2. The convolution becomes three computes: a
 // transform of the input, a matmul for each position in a tile, and a transform
 // back, which takes the epilogue. The weights are transformed at compile time.
+#include "Transforms/FastProducts.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Rewriter.h"
 
@@ -93,7 +94,6 @@ Scalar transformSquare(Transform Apply, int64_t Side, const Expr &Row,
 /// The cycles that a convolution takes with \p A, or directly if that is null.
 double estimateCycles(const Node &Conv, const Algorithm *A, const Target &T) {
   constexpr int64_t TypicalSide = 224;
-  constexpr double MemoryBytesPerCycle = 5;
   constexpr double TransformBytesPerCycle = 7;
   const Shape &Out = Conv.Outputs[0]->shape();
   int64_t Side = A ? A->Outputs : 1;
@@ -103,15 +103,10 @@ double estimateCycles(const Node &Conv, const Algorithm *A, const Target &T) {
                     TypicalSide));
   auto Channels = static_cast<double>(Conv.Inputs[1]->shape()[1].offset());
   auto Filters = static_cast<double>(Out[1].offset());
-  double Points = A ? static_cast<double>(A->points() * A->points()) : 9;
-  double Weights = Points * Channels * Filters;
-  double Product =
-      std::max(Tiles * Weights * sizeof(float) /
-                   static_cast<double>(T.VectorBytes * T.FmaPerCycle),
-               Weights * sizeof(float) / MemoryBytesPerCycle);
-  double Transformed =
-      A ? Tiles * Points * (Channels + Filters) * sizeof(float) : 0;
-  return Product + (Transformed / TransformBytesPerCycle);
+  return A ? fastProductCycles(static_cast<double>(A->points() * A->points()),
+                               Tiles, Channels, Filters, T,
+                               TransformBytesPerCycle)
+           : productCycles(Tiles, 9 * Channels * Filters, T);
 }
 
 Shape attribute(const Node &N, StringRef Name, const Shape &Default) {
@@ -215,13 +210,12 @@ Value rewriteConv(Builder &B, const Node &Conv, const Algorithm &A) {
 } // namespace
 
 Error useWinograd(Graph &G) {
-  // It spreads a NaN across a tile, and makes the weights larger.
-  if (G.Options.StrictMath || !G.Options.Machine.Device.empty() ||
-      G.Options.OptLevel == 's' || G.Options.OptLevel == '1')
+  if (!allowsFastProducts(G.Options))
     return Error::success();
   TC_TRY(Target T, resolveTarget(G.Options.Machine));
   return Rewriter(G).run([&](Node &N, Builder &B) -> Rewriter::Outcome {
-    if (!isEligible(N))
+    if (!isEligible(N) || (producerOf(N.Inputs[0], "DequantizeLinear") &&
+                           hasPairProducts(G.Options)))
       return keep();
     const Algorithm *Best = nullptr;
     for (const Algorithm &A : Algorithms)

@@ -15,13 +15,19 @@ Module labelled(Module M, const Choices &Keys) {
 
 /// The kernel keeps its size parameters, and so its key and its code.
 static std::optional<Module> isolate(const Module &M, const Stmt &Call,
-                                     const sym::Substitution &Known) {
+                                     sym::Substitution Known) {
   const Function &Kernel = M.Kernels[Call.Callee];
   std::optional<Nest> N = Nest::match(Kernel);
   if (!N || sym::countOf(N->Axes) != Kernel.Buffers[N->Result].Type.count())
     return std::nullopt;
   Module Alone{M.Options, {Kernel}};
   Stmt Own{.Kind = StmtKind::Call, .Loc = Call.Loc};
+  // The first band stands for them all.
+  for (const sym::Expr &Size : Call.Sizes)
+    Size.forEachSymbol([&](const sym::Symbol &S) {
+      if (S.hasExtent())
+        Known[S.key()] = 0;
+    });
   for (const sym::Expr &Size : Call.Sizes)
     if (!Own.Sizes.emplace_back(sym::substitute(Size, Known)).isConstant())
       return std::nullopt;

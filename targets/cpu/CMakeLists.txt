@@ -1,5 +1,6 @@
 tensorc_library(Cpu DEPENDS CodeGen Kernels Schedule SOURCES
-  BackEnd.cpp Choices.cpp Contraction.cpp Features.cpp MicroKernels.cpp Pipeline.cpp Tiling.cpp Vectors.cpp)
+  BackEnd.cpp Choices.cpp Contraction.cpp Features.cpp MicroKernels.cpp Pipeline.cpp
+  Tiling.cpp VectorLoops.cpp Vectors.cpp Windows.cpp)
 
 set(core ${PROJECT_SOURCE_DIR}/lib/Runtime)
 set(files ${core}/Programs/Runner.mjs ${core}/Programs/runner.py

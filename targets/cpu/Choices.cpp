@@ -20,7 +20,8 @@ Tiling chosenTiling(const MatrixShape &Shape, Target T,
                        llvm::to_vector(llvm::seq_inclusive<int64_t>(
                            1, std::min<int64_t>(14, MostSums / Tile.Vectors))));
   Tile.Unroll = B.choose("unroll", Tile.Unroll, {1, 2, 4, 8});
-  Tile.BlockTiles = B.choose("block-tiles", Tile.BlockTiles,
+  Tile.Slabs = B.choose("slabs", Tile.Slabs, Shape.SlabCounts);
+  Tile.BlockTiles = B.choose("block-tiles", chooseBlock(Shape, Tile, T),
                              {1, 2, 4, 8, 16, 32, 64, 256, 4096});
   return Tile;
 }

@@ -4,7 +4,8 @@
 // them is packed into panels a few vectors wide, at compile time if it is
 // constant. The other factor's elements are broadcast straight from where they
 // lie, so a convolution needs no im2col. Each task computes one register tile
-// over the whole depth and applies the epilogue before anything is stored.
+// and applies the epilogue before anything is stored. A great depth is cut into
+// slabs, between which the sums wait in the result.
 #include "Schedule/Contraction.h"
 #include "cpu/Choices.h"
 #include "cpu/Schedules.h"
@@ -32,19 +33,47 @@ struct Panels {
   int64_t PackedWidth = 0;
 };
 
+/// The bytes from each of \p Rows to the next, if they are always the same.
+std::optional<int64_t> rowStrideBytes(const Scalar &Factor,
+                                      ArrayRef<Symbol> Rows) {
+  Symbol Row("row", countOf(Rows));
+  Point P;
+  P.setFlat(Rows, Row);
+  std::optional<int64_t> Bytes = 0;
+  for (const Scalar &Load : collect(P.evaluate(Factor), Op::Load)) {
+    std::optional<Expr> Stride = strideAlong(*Load, Row);
+    Bytes = Stride && Bytes ? (*Stride * bytesOf(Load->Type)).constant()
+                            : std::nullopt;
+  }
+  return Bytes;
+}
+
+/// The axes that a tile's rows run along. A tile that stays within one line of
+/// a wide image needs only one address for all its rows.
+std::vector<Symbol> lineOf(const Contraction &C) {
+  constexpr int64_t Wide = 48;
+  if (rowStrideBytes(C.Broadcast, C.Rows) ||
+      C.Rows.back().extent().constant().value_or(0) < Wide)
+    return C.Rows;
+  return {C.Rows.back()};
+}
+
 class ContractionSchedule {
 public:
   ContractionSchedule(Contraction Matched, const Target &T, KernelBuilder &B)
       : C(std::move(Matched)), B(B), Lanes(lanesFor(C.Sum->Type, T)),
-        RowCount(countOf(C.Rows)), Tile(chosenTiling(shape(), T, B)),
-        Tiles(sym::ceilDiv(RowCount, Tile.Rows)) {
+        Line(lineOf(C)), RowCount(countOf(C.Rows)),
+        Tile(chosenTiling(shape(), T, B)),
+        LineTiles(sym::ceilDiv(countOf(Line), Tile.Rows)),
+        Tiles(LineTiles * countOf(lines())), L2Bytes(T.L2Bytes) {
+    boundBatches();
     Blocks = sym::ceilDiv(Tiles, Tile.BlockTiles);
     BlockTiles = sym::ceilDiv(Tiles, Blocks);
   }
 
   /// Packing at run time only pays if several rows use the result.
   [[nodiscard]] bool isWorthwhile() const {
-    return B.isConstant(C.Streamed) || isContiguousAlready() ||
+    return B.isConstant(Packed) || isContiguousAlready() ||
            sym::estimate(RowCount) >= 4;
   }
 
@@ -64,19 +93,29 @@ public:
       pack(Last);
     }
 
-    std::vector<Expr> Extents{countOf(C.Batches), Blocks,
-                              sym::ceilDiv(Columns, Width), BlockTiles};
-    LoopKind Kind =
-        parallelIfWorth(countSteps(C.N.Value, C.N.Axes) / Lanes / 4);
-    B.loop("task", sym::product(Extents), Kind, [&](const Expr &Number) {
-      std::vector<Expr> At = sym::unflatten(Number, Extents);
-      Task Work{At[0], At[2], At[1] * BlockTiles + At[3], At[3]};
-      Scalar Exists = Blocks * BlockTiles == Tiles
-                          ? boolean(true)
-                          : less(index(Work.RowTile), index(Tiles));
+    // A task's panels share the rows that it has brought into cache.
+    Expr PanelCount = sym::ceilDiv(Columns, Width);
+    Bundle = Tile.Slabs == 1 ? 1 : bundleFor(sym::estimate(PanelCount));
+    Expr Bundles = sym::ceilDiv(PanelCount, Bundle);
+    Shape Extents{countOf(C.Batches), Blocks, Bundles,
+                  Tile.Slabs,         Bundle, BlockTiles};
+    forEachTile(Extents, [&](ArrayRef<Expr> At) {
+      Task Work{At[0],
+                At[2] * Bundle + At[4],
+                At[1] * BlockTiles + At[5],
+                At[5],
+                At[3],
+                At[4]};
+      Scalar Exists = both(Blocks * BlockTiles == Tiles
+                               ? boolean(true)
+                               : less(index(Work.RowTile), index(Tiles)),
+                           Bundles * Bundle == PanelCount
+                               ? boolean(true)
+                               : less(index(Work.Panel), index(PanelCount)));
       B.when(Exists, [&] {
         B.when(
-            Rest == 0 ? boolean(true) : less(index(At[2]), index(Full.Count)),
+            Rest == 0 ? boolean(true)
+                      : less(index(Work.Panel), index(Full.Count)),
             [&] { emitRows(Work, Full); },
             [&] {
               Work.Panel = 0;
@@ -92,21 +131,94 @@ private:
     Expr Panel;
     Expr RowTile;
     Expr TileInBlock;
+    Expr Slab;
+    Expr PanelInBundle;
   };
 
+  /// As many panels as leave enough tasks for the threads.
+  [[nodiscard]] int64_t bundleFor(int64_t PanelCount) const {
+    constexpr int64_t EnoughTasks = 16;
+    constexpr int64_t Most = 12;
+    int64_t All = PanelCount * sym::estimate(countOf(C.Batches) * Blocks, 1);
+    int64_t Wanted = std::clamp<int64_t>(All / EnoughTasks, 1, Most);
+    return llvm::divideCeilSigned(PanelCount,
+                                  llvm::divideCeilSigned(PanelCount, Wanted));
+  }
+
+  /// One thread takes all the slabs of a tile, in order. A task is a single
+  /// tile only if there would be too few otherwise, as finding its place takes
+  /// divisions, which are slow for dynamic shapes.
+  void forEachTile(ArrayRef<Expr> Extents,
+                   function_ref<void(ArrayRef<Expr>)> Body) {
+    constexpr size_t UpToBundles = 3;
+    int64_t EnoughTasks = sym::product(Extents).isConstant() ? 48 : 12;
+    ArrayRef<Expr> Tasks = Extents.take_front(UpToBundles);
+    if (Tile.Slabs == 1 && sym::estimate(sym::product(Tasks), 1) < EnoughTasks)
+      Tasks = Extents;
+    std::vector<Symbol> Steps;
+    for (const Expr &Extent : Extents.drop_front(Tasks.size()))
+      Steps.emplace_back(Steps.empty() ? "slab" : "step", Extent);
+    LoopKind Kind =
+        parallelIfWorth(countSteps(C.N.Value, C.N.Axes) / Lanes / 4);
+    B.loop("task", sym::product(Tasks), Kind, [&](const Expr &Number) {
+      Point P;
+      B.loops(Steps, P, LoopKind::Serial, [&] {
+        Shape At = sym::unflatten(Number, Tasks);
+        for (const Symbol &Step : Steps)
+          At.push_back(P.valueOf(Step));
+        Body(At);
+      });
+    });
+  }
+
+  [[nodiscard]] std::vector<int64_t> slabCounts() const {
+    constexpr int64_t Shallowest = 192;
+    std::vector<int64_t> Counts{1};
+    if (!countOf(C.Sum->Axes).isConstant() || C.Sum->Type != C.N.Value->Type ||
+        !B.options().unrolls())
+      return Counts;
+    int64_t Most =
+        std::min<int64_t>(countOf(C.Sum->Axes).offset() / Shallowest, 256);
+    for (int64_t Count = 2; Count <= Most; ++Count)
+      if (C.Sum->Axes[0].extent().offset() % Count == 0)
+        Counts.push_back(Count);
+    return Counts;
+  }
+
+  /// Weights of which a dynamic number are used can all be packed beforehand.
+  void boundBatches() {
+    Packed = stored();
+    PackedBatches = C.Batches;
+    if (C.Batches.empty() || C.Batches[0].extent().isConstant())
+      return;
+    int64_t Most = sym::rangeOf(C.Batches[0].extent()).High;
+    if (Most > TensorType::MaxElements || !Packed.is(Op::Load) ||
+        Packed->hasLookup())
+      return;
+    Symbol Bounded("batch", Most);
+    Scalar All = instantiate(Packed, C.Batches[0], Expr(Bounded));
+    if (B.isConstant(All) &&
+        sym::provablyLess(All->Indices[0], B.buffer(All->Slot).Type.count())) {
+      Packed = All;
+      PackedBatches[0] = Bounded;
+    }
+  }
+
+  [[nodiscard]] ArrayRef<Symbol> lines() const {
+    return ArrayRef(C.Rows).drop_back(Line.size());
+  }
+
   [[nodiscard]] MatrixShape shape() const {
-    MatrixShape Shape{
-        RowCount, C.Column.extent(), countOf(C.Sum->Axes), Lanes, 0, 0};
-    Symbol Row("row", RowCount);
-    Point P;
-    P.setFlat(C.Rows, Row);
+    MatrixShape Shape{RowCount,
+                      C.Column.extent(),
+                      countOf(C.Sum->Axes),
+                      Lanes,
+                      rowStrideBytes(C.Broadcast, Line),
+                      0,
+                      slabCounts()};
     int64_t Elements =
         sym::estimate(countOf(axesUsedBy(C.Broadcast, C.N.Axes)));
-    for (const Scalar &Load : collect(P.evaluate(C.Broadcast), Op::Load)) {
-      std::optional<Expr> Stride = strideAlong(*Load, Row);
-      Shape.RowStrideBytes = Stride && Shape.RowStrideBytes
-                                 ? (*Stride * bytesOf(Load->Type)).constant()
-                                 : std::nullopt;
+    for (const Scalar &Load : collect(C.Broadcast, Op::Load)) {
       // A convolution's windows overlap, so a row brings less than its depth.
       int64_t Share = sym::estimate(B.buffer(Load->Slot).Type.count()) /
                       std::max<int64_t>(Elements, 1);
@@ -114,6 +226,19 @@ private:
           std::min(Share, sym::estimate(Shape.Depth)) * bytesOf(Load->Type);
     }
     return Shape;
+  }
+
+  /// With so few rows, the hardware alone fetches weights fastest, and from
+  /// several places at once.
+  [[nodiscard]] bool isBoundByMemory() const {
+    return sym::provablyAtMost(RowCount, 2);
+  }
+
+  /// Small weights are there after the first few tiles, and panels that have
+  /// just been packed from the start.
+  [[nodiscard]] bool isInCache(unsigned Slot) const {
+    return sym::estimate(B.buffer(Slot).Type.bytes()) <=
+           L2Bytes / (B.isConstant(Packed) ? 32 : 2);
   }
 
   [[nodiscard]] bool isContiguousAlready() const {
@@ -125,11 +250,11 @@ private:
   [[nodiscard]] bool shouldPack() const {
     constexpr int64_t ManyTiles = 8;
     constexpr int64_t Deep = 256;
-    if (B.isConstant(C.Streamed))
+    if (B.isConstant(Packed))
       return packedIsNoLarger() || B.options().OptLevel != 's';
     // The lines of a deep, strided panel evict each other from the cache.
     return !isContiguousAlready() ||
-           (sym::estimate(Tiles) >= ManyTiles &&
+           (sym::estimate(Tiles) * B.repeatsOf(C.Streamed) >= ManyTiles &&
             sym::estimate(countOf(C.Sum->Axes)) >= Deep &&
             !sym::provablyAtMost(C.Column.extent(), Tile.Vectors * Lanes));
   }
@@ -153,12 +278,12 @@ private:
       Group.PackedWidth = Group.Remaining->offset();
     Symbol Panel("panel", Group.Count);
     Symbol Within("column", Group.PackedWidth);
-    std::vector<Symbol> Axes = C.Batches;
+    std::vector<Symbol> Axes = PackedBatches;
     Axes.push_back(Panel);
     llvm::append_range(Axes, C.Sum->Axes);
     Axes.push_back(Within);
     Scalar Value =
-        instantiate(stored(), C.Column,
+        instantiate(Packed, C.Column,
                     Group.FirstColumn + Panel * Group.PackedWidth + Within);
     if (Group.Remaining)
       Value = guard(Value, less(index(Within), index(*Group.Remaining)));
@@ -176,17 +301,18 @@ private:
 
   /// Static rows are dealt out evenly. Dynamic ones end in smaller tiles.
   void emitRows(const Task &Work, const Panels &Group) {
-    const Expr &T = Work.RowTile;
-    if (RowCount.isConstant()) {
-      int64_t Short = RowCount.offset() / Tiles.offset();
-      int64_t TallTiles = RowCount.offset() % Tiles.offset();
+    Expr T = lines().empty() ? Work.RowTile : sym::mod(Work.RowTile, LineTiles);
+    Expr Length = countOf(Line);
+    if (Length.isConstant()) {
+      int64_t Short = Length.offset() / LineTiles.offset();
+      int64_t TallTiles = Length.offset() % LineTiles.offset();
       B.when(
           TallTiles == 0 ? boolean(false) : less(index(T), index(TallTiles)),
           [&] { emitTile(Work, Group, T * (Short + 1), Short + 1); },
           [&] { emitTile(Work, Group, T * Short + TallTiles, Short); });
       return;
     }
-    Expr Left = RowCount - T * Tile.Rows;
+    Expr Left = Length - T * Tile.Rows;
     B.when(
         lessEqual(index(Tile.Rows), index(Left)),
         [&] { emitTile(Work, Group, T * Tile.Rows, Tile.Rows); },
@@ -196,25 +322,33 @@ private:
                Rows > 0; Rows /= 2) {
             Expr Undone = sym::mod(Left, 2 * Rows);
             B.when(lessEqual(index(Rows), index(Undone)),
-                   [&] { emitTile(Work, Group, RowCount - Undone, Rows); });
+                   [&] { emitTile(Work, Group, Length - Undone, Rows); });
           }
         });
   }
 
-  /// Asks for this tile's share of the next panel, which lies right after this
-  /// one. The weights then arrive from memory while the core is busy.
+  /// Asks for this tile's share of what the task reads after this panel's slab.
+  /// The weights then arrive from memory while the core is busy.
   void prefetchNextPanel(const Task &Work, const Panels &Group,
                          const Expr &PanelStart, const Expr &Step,
                          int64_t Steps) {
-    if (!Group.Slot || !B.isConstant(C.Streamed))
+    if (!Group.Slot || isInCache(*Group.Slot) || isBoundByMemory())
       return;
     Expr Depth = countOf(C.Sum->Axes);
-    int64_t Sharers = std::max<int64_t>(sym::estimate(BlockTiles), 1);
-    int64_t Share = sym::ceilDiv(Group.PackedWidth, Sharers).offset();
-    Expr Next = PanelStart + Depth * Group.PackedWidth +
-                (Work.TileInBlock * Depth + Step) * Share;
-    int64_t Line = CacheLine / bytesOf(stored()->Type);
-    for (int64_t Offset = 0; Offset < Share * Steps; Offset += Line)
+    Expr SlabDepth = sym::floorDiv(Depth, Tile.Slabs);
+    Shape Following = sym::unflatten(
+        Work.Slab * Bundle + Work.PanelInBundle + 1, {2, Tile.Slabs, Bundle});
+    Expr Ahead =
+        (Following[0] * Bundle + Following[2] - Work.PanelInBundle) * Depth +
+        Following[1] * SlabDepth;
+    // A dynamic block may have few tiles, but each asks for a quarter at most.
+    int64_t Fewest = BlockTiles.constant().value_or(4);
+    Expr Share = sym::ceilDiv(Group.PackedWidth, sym::max(BlockTiles, Fewest));
+    int64_t Most = sym::ceilDiv(Group.PackedWidth, Fewest).offset();
+    Expr Next = PanelStart + Ahead * Group.PackedWidth +
+                ((Work.TileInBlock - Work.Slab) * SlabDepth + Step) * Share;
+    int64_t PerLine = CacheLine / bytesOf(stored()->Type);
+    for (int64_t Offset = 0; Offset < Most * Steps; Offset += PerLine)
       B.prefetch(load(*Group.Slot, stored()->Type, Next + Offset));
   }
 
@@ -226,7 +360,8 @@ private:
       for (int64_t V = 0; V < Group.Vectors; ++V) {
         Point &P = Points.emplace_back();
         P.setFlat(C.Batches, Work.Batch);
-        P.setFlat(C.Rows, FirstRow + Row);
+        P.setFlat(lines(), sym::floorDiv(Work.RowTile, LineTiles));
+        P.setFlat(Line, FirstRow + Row);
         P.setVector(C.Column, FirstColumn + V * Lanes, Lanes,
                     Group.Remaining
                         ? std::optional(*Group.Remaining - V * Lanes)
@@ -234,18 +369,39 @@ private:
       }
     }
     B.startReduction(C.Sum, Points);
+    auto Waiting = [&](const Point &P) { return P.evaluate(C.N.target()); };
+    B.when(less(0, index(Work.Slab)), [&] {
+      for (const Point &P : Points)
+        B.assign(P.evaluate(C.Sum), Waiting(P));
+    });
+    sumSlab(Work, Group, Points);
+    B.when(
+        lessEqual(index(Tile.Slabs - 1), index(Work.Slab)),
+        [&] { B.store(C.N, Points); },
+        [&] {
+          for (const Point &P : Points)
+            B.assign(Waiting(P), P.evaluate(C.Sum));
+        });
+  }
 
+  void sumSlab(const Task &Work, const Panels &Group, loop::Points Points) {
     Expr PanelStart = (Work.Batch * Group.Count + Work.Panel) *
                       countOf(C.Sum->Axes) * Group.PackedWidth;
-    const Symbol &Innermost = C.Sum->Axes.back();
-    auto DepthAt = [&](const Expr &K) {
-      Points[0].set(Innermost, K);
+    std::vector<Symbol> Axes = C.Sum->Axes;
+    Axes[0] =
+        Symbol(Axes[0].name(), sym::floorDiv(Axes[0].extent(), Tile.Slabs));
+    auto MoveTo = [&](const Expr &K) {
+      for (Point &P : Points) {
+        P.set(Axes.back(), K);
+        P.set(C.Sum->Axes.back(), K);
+        P.set(C.Sum->Axes[0],
+              Work.Slab * Axes[0].extent() + P.valueOf(Axes[0]));
+      }
       return Points[0].valueOf(offsetOf(C.Sum->Axes));
     };
     auto Step = [&](const Expr &K) {
-      Expr Start = PanelStart + DepthAt(K) * Group.PackedWidth;
+      Expr Start = PanelStart + MoveTo(K) * Group.PackedWidth;
       for (auto [Number, P] : llvm::enumerate(Points)) {
-        P.set(Innermost, K);
         int64_t First = static_cast<int64_t>(Number) % Group.Vectors * Lanes;
         if (Group.Slot)
           P.Known[stored().get()] =
@@ -255,29 +411,33 @@ private:
       }
       B.accumulate(C.Sum, C.Sum->Args[0], Points);
     };
-    auto Steps = [&](const Expr &First, int64_t Count) {
-      prefetchNextPanel(Work, Group, PanelStart, DepthAt(First), Count);
+    auto Steps = [&](const Expr &First, int64_t Count, const Expr &Gap = 1) {
+      prefetchNextPanel(Work, Group, PanelStart, MoveTo(First), Count);
       B.loop("u", Count, LoopKind::Unrolled,
-             [&](const Expr &U) { Step(First + U); });
+             [&](const Expr &U) { Step(First + U * Gap); });
     };
-    B.loops(ArrayRef(C.Sum->Axes).drop_back(), Points, LoopKind::Serial, [&] {
-      const Expr &Length = Innermost.extent();
+    B.loops(ArrayRef(Axes).drop_back(), Points, LoopKind::Serial, [&] {
+      const Expr &Length = Axes.back().extent();
       int64_t Unroll = unrollFor(Length);
-      B.loop("k", sym::floorDiv(Length, Unroll), LoopKind::Serial,
-             [&](const Expr &K) { Steps(K * Unroll, Unroll); });
+      Expr Rounds = sym::floorDiv(Length, Unroll);
+      B.loop("k", Rounds, LoopKind::Serial, [&](const Expr &K) {
+        if (isBoundByMemory())
+          Steps(K, Unroll, Rounds);
+        else
+          Steps(K * Unroll, Unroll);
+      });
       Expr Rest = sym::mod(Length, Unroll);
       B.loop("k", Rest, LoopKind::Serial,
              [&](const Expr &K) { Steps(Length - Rest + K, 1); });
     });
     for (Point &P : Points)
       P.Known.erase(stored().get());
-    B.store(C.N, Points);
   }
 
   /// Prefers a factor that leaves no remainder.
   [[nodiscard]] int64_t unrollFor(const Expr &Length) const {
     constexpr int64_t Short = 7;
-    if (B.options().OptLevel == 's' || B.options().OptLevel == '1')
+    if (!B.options().unrolls())
       return 1;
     if (!Length.isConstant())
       return Tile.Unroll;
@@ -292,17 +452,25 @@ private:
   Contraction C;
   KernelBuilder &B;
   unsigned Lanes;
+  std::vector<Symbol> Line;
   Expr RowCount;
   Tiling Tile;
+  Expr LineTiles;
   Expr Tiles;
+  int64_t L2Bytes;
   Expr Blocks;
   Expr BlockTiles;
+  Scalar Packed; ///< What the panels hold, along PackedBatches.
+  std::vector<Symbol> PackedBatches;
+  int64_t Bundle = 1; ///< Panels in a task.
 };
 
 } // namespace
 
 bool scheduleContraction(const Nest &N, const Target &T, KernelBuilder &B) {
   std::optional<Contraction> C = Contraction::match(N);
+  if (!C)
+    C = Contraction::match(N, Op::PairDot);
   if (!C || countOf(N.Axes) == 0)
     return false;
   ContractionSchedule Schedule(std::move(*C), T, B);

@@ -22,6 +22,11 @@ bool scheduleContraction(const loop::Nest &N, const Target &T,
 /// it. Returns false, with nothing written, if none does.
 bool scheduleMicroKernel(loop::Nest N, const Target &T, loop::KernelBuilder &B);
 
+/// Register-tiles a depthwise convolution or a pooling. Returns false, with
+/// nothing written, if \p N has no such window.
+bool scheduleWindows(const loop::Nest &N, const Target &T,
+                     loop::KernelBuilder &B);
+
 /// Vectorises any nest: elementwise, reduction, normalisation and pooling.
 void scheduleVectors(loop::Nest N, const Target &T, loop::KernelBuilder &B);
 

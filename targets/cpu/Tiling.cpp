@@ -60,16 +60,23 @@ static double totalCycles(const MatrixShape &Shape, int64_t Rows,
   if (int64_t Rest = AllVectors % Vectors)
     Cycles += Panel(Shape.Columns.isConstant() ? Rest : Vectors);
   // This panel and the next should both fit in the cache, beside the rows.
-  int64_t PanelBytes =
-      sym::estimate(Shape.Depth, Typical) * Vectors * T.VectorBytes;
+  int64_t PanelBytes = sym::estimate(Shape.Depth, Typical) * Vectors *
+                       T.VectorBytes / Shape.SlabCounts.back();
   if (Tiles > 1 && PanelBytes > T.L2Bytes / 3)
     Cycles *= 1 + (0.1 * static_cast<double>(Vectors));
   return Cycles;
 }
 
+int64_t chooseBlock(const MatrixShape &Shape, const Tiling &Tile,
+                    const Target &T) {
+  int64_t TileBytes =
+      std::max<int64_t>(Shape.BytesPerRow / Tile.Slabs, 1) * Tile.Rows;
+  return std::max<int64_t>(1, T.L2Bytes * 3 / 8 / TileBytes);
+}
+
 Tiling chooseTiling(const MatrixShape &Shape, const Target &T) {
   constexpr int64_t Widest = 8;
-  Tiling Best{1, 1, 1, 1};
+  Tiling Best{1, 1, 1, 1, 1};
   double BestCycles = totalCycles(Shape, 1, 1, T);
   for (int64_t Vectors = 1; Vectors <= Widest; ++Vectors) {
     for (int64_t Rows = 1; Rows <= mostRows(Shape, T); ++Rows) {
@@ -87,9 +94,18 @@ Tiling chooseTiling(const MatrixShape &Shape, const Target &T) {
   // Enough multiply-adds in an iteration to drown the loop's own work.
   constexpr int64_t ManyProducts = 20;
   Best.Unroll = Best.Rows * Best.Vectors >= ManyProducts ? 2 : 4;
-  Best.BlockTiles = std::max<int64_t>(
-      1, T.L2Bytes * 3 / 8 /
-             (std::max<int64_t>(Shape.BytesPerRow, 1) * Best.Rows));
+  // A block needs enough rows to make up for fetching the panels again.
+  constexpr int64_t EnoughTiles = 10;
+  int64_t Tiles = ceilDiv(sym::estimate(Shape.Rows), Best.Rows);
+  for (int64_t Slabs : Shape.SlabCounts) {
+    Best.Slabs = Slabs;
+    Best.BlockTiles = chooseBlock(Shape, Best, T);
+    int64_t PanelBytes =
+        sym::estimate(Shape.Depth) * Best.Vectors * T.VectorBytes / Slabs;
+    if (Tiles == 1 || (Best.BlockTiles >= std::min(Tiles, EnoughTiles) &&
+                       PanelBytes <= T.L2Bytes / 4))
+      break;
+  }
   return Best;
 }
 

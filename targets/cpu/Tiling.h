@@ -17,15 +17,21 @@ struct MatrixShape {
   std::optional<int64_t> RowStrideBytes;
   /// The memory that each further row brings into cache.
   int64_t BytesPerRow;
+  /// The numbers of slabs that the depth can be cut into, ascending from 1.
+  std::vector<int64_t> SlabCounts{1};
 };
 
 struct Tiling {
   int64_t Rows;       ///< Of a register tile.
   int64_t Vectors;    ///< Across a register tile, and so across a panel.
   int64_t Unroll;     ///< Steps of depth in one iteration.
+  int64_t Slabs;      ///< Equal parts of the depth, which are summed in turn.
   int64_t BlockTiles; ///< Tiles whose rows stay in cache while panels pass.
 };
 
 Tiling chooseTiling(const MatrixShape &Shape, const Target &T);
+/// The BlockTiles that suit the rest of \p Tile.
+int64_t chooseBlock(const MatrixShape &Shape, const Tiling &Tile,
+                    const Target &T);
 
 } // namespace tensorc::cpu

@@ -3,7 +3,7 @@
 // Vectors run along the result's innermost axis. A reduction that varies along
 // that axis is done lane by lane. One that does not, like a softmax's maximum,
 // or that walks memory in its own direction, is vectorised along its own axis.
-#include "cpu/Schedules.h"
+#include "cpu/VectorLoops.h"
 
 namespace tensorc::cpu {
 using namespace loop;
@@ -21,15 +21,12 @@ unsigned countGathers(const Scalar &Value, const Symbol &Axis) {
   });
 }
 
-class VectorSchedule {
+class VectorSchedule : VectorLoops {
 public:
   VectorSchedule(Nest Plain, const Target &T, KernelBuilder &B)
-      : N(std::move(Plain)), B(B), Lanes(lanesFor(N.Value->Type, T)) {}
+      : VectorLoops(Plain, T, B), N(std::move(Plain)) {}
 
   void emit() {
-    if (!N.Axes.empty())
-      B.packConstants(N, N.Axes.back());
-    Cycles = countSteps(N.Value, N.Axes) / Lanes;
     if (!contains(N.Value, Op::Reduce))
       Unrolled = N.extractSelectingAxes();
     std::tie(Outer, Inner) = partitionByReductions(N);
@@ -48,54 +45,11 @@ private:
     });
   }
 
-  /// Loops over \p Axes. The outermost share one parallel loop, as many of them
-  /// as it takes to have enough tasks whatever the dynamic sizes are.
-  void distribute(ArrayRef<Symbol> Axes, function_ref<void(Point &)> Body) {
-    size_t Shared = 0;
-    while (Shared < Axes.size() &&
-           fewestTasks(Axes.take_front(Shared)) < EnoughTasks)
-      ++Shared;
-    LoopKind Kind = parallelIfWorth(Cycles);
-    ArrayRef<Symbol> Tasks =
-        Axes.take_front(Kind == LoopKind::Parallel ? Shared : 0);
-    B.loop("task", sym::product(sym::extentsOf(Tasks)), Kind,
-           [&](const Expr &Task) {
-             Point P;
-             P.setFlat(Tasks, Task);
-             B.loops(Axes.drop_front(Tasks.size()), P, LoopKind::Serial,
-                     [&] { Body(P); });
-           });
-  }
-
-  static constexpr int64_t EnoughTasks = 48;
-  static int64_t fewestTasks(ArrayRef<Symbol> Axes) {
-    return sym::estimate(sym::product(sym::extentsOf(Axes)), 1);
-  }
-
-  /// Covers \p Length values of \p Axis from \p First on with tiles of up to
-  /// \p Width vectors.
-  void sweep(const Point &At, const Symbol &Axis, const Expr &First,
-             const Expr &Length, unsigned Width,
-             function_ref<void(Points)> Body) {
-    auto Tile = [&](const Expr &Start, int64_t Vectors,
-                    std::optional<Expr> Left) {
-      std::vector<Point> All(Vectors, At);
-      for (int64_t V = 0; V < Vectors; ++V)
-        All[V].setVector(Axis, First + Start + V * Lanes, Lanes,
-                         Left ? std::optional(*Left - V * Lanes) : Left);
-      Body(All);
-    };
-    int64_t Step = int64_t{Width} * Lanes;
-    Expr Rest = sym::mod(Length, Step);
-    B.loop("v", sym::floorDiv(Length, Step), LoopKind::Serial,
-           [&](const Expr &I) { Tile(I * Step, Width, std::nullopt); });
-    if (!Rest.isConstant())
-      B.loop("v", sym::ceilDiv(Rest, Lanes), LoopKind::Serial,
-             [&](const Expr &I) {
-               Tile(Length - Rest + I * Lanes, 1, Rest - I * Lanes);
-             });
-    else if (Rest != 0)
-      Tile(Length - Rest, sym::ceilDiv(Rest, Lanes).offset(), Rest);
+  /// Several vectors at once hide the latency of functions such as exp.
+  [[nodiscard]] unsigned widthFor(const Scalar &Value) const {
+    return Unrolled.empty() && B.options().unrolls() && hasTranscendental(Value)
+               ? Accumulators
+               : 1;
   }
 
   void storeUnrolled(Points Tile) {
@@ -112,27 +66,18 @@ private:
     Symbol Axis = Outer.back();
     Outer.pop_back();
     bool Reduces = contains(N.Value, Op::Reduce);
-    unsigned Width = Reduces ? Accumulators : 1;
+    unsigned Width = Reduces ? Accumulators : widthFor(N.Value);
     // A long vector axis is cut into chunks, which threads can share.
     int64_t ChunkLength =
         (Reduces || !Unrolled.empty() ? Accumulators : ChunkVectors) * Lanes;
-    bool Chunked = fewestTasks(Outer) < EnoughTasks &&
-                   !sym::provablyAtMost(Axis.extent(), ChunkLength);
-    Symbol Chunk("chunk",
-                 Chunked ? sym::ceilDiv(Axis.extent(), ChunkLength) : 1);
-    Outer.push_back(Chunk);
-    distribute(Outer, [&](Point &P) {
-      Expr First = P.valueOf(Chunk) * ChunkLength;
-      Expr Length = Axis.extent() - First;
-      if (Chunked)
-        Length = sym::mod(Axis.extent(), ChunkLength) == 0
-                     ? ChunkLength
-                     : sym::min(Length, ChunkLength);
-      sweep(P, Axis, First, Length, Width, [&](Points Tile) {
-        B.reduceAll(N.Value, Tile);
-        B.loops(Inner, Tile, LoopKind::Serial, [&] { storeUnrolled(Tile); });
-      });
-    });
+    distributeChunks(Outer, Axis, ChunkLength,
+                     [&](Point &P, const Expr &First, const Expr &Length) {
+                       sweep(P, Axis, First, Length, Width, [&](Points Tile) {
+                         B.reduceAll(N.Value, Tile);
+                         B.loops(Inner, Tile, LoopKind::Serial,
+                                 [&] { storeUnrolled(Tile); });
+                       });
+                     });
   }
 
   /// The part of the result that \p R has already computed as its terms, like
@@ -164,12 +109,12 @@ private:
     B.loops(ArrayRef(R->Axes).drop_back(), Inside, LoopKind::Serial, [&] {
       sweep(Inside, Axis, 0, Axis.extent(), Width, [&](Points Tile) {
         B.reduceAll(Term, Tile);
-        for (auto [At, Total] : llvm::zip(Tile, Partial)) {
-          Scalar Value = At.evaluate(Term);
-          if (Saved) {
-            Value = B.keep("term", Value, Lanes);
+        std::vector<Scalar> Terms;
+        for (const Point &At : Tile)
+          Terms.push_back(B.keep("term", At.evaluate(Term), Lanes));
+        for (auto [At, Value, Total] : llvm::zip(Tile, Terms, Partial)) {
+          if (Saved)
             B.assign(At.evaluate(Saved), Value);
-          }
           Scalar Next = apply(R->Combine, {Total, Value});
           B.assign(Total, At.mask() ? select(At.mask(), Next, Total) : Next);
         }
@@ -197,9 +142,10 @@ private:
       }
       const Symbol &Axis = Inner.back();
       B.loops(ArrayRef(Inner).drop_back(), P, LoopKind::Serial, [&] {
-        sweep(P, Axis, 0, Axis.extent(), 1, [&](Points Tile) {
-          if (Reused)
-            Tile[0].Known[Reused.get()] = Tile[0].evaluate(N.target());
+        unsigned Width = Reused ? Accumulators : widthFor(N.Value);
+        sweep(P, Axis, 0, Axis.extent(), Width, [&](Points Tile) {
+          for (Point &At : Reused ? Tile : Points())
+            At.Known[Reused.get()] = At.evaluate(N.target());
           B.store(N, Tile);
         });
       });
@@ -207,18 +153,18 @@ private:
   }
 
   Nest N;
-  KernelBuilder &B;
-  unsigned Lanes;
   std::vector<Symbol> Outer; ///< The axes that reductions vary along.
   std::vector<Symbol> Inner;
   std::vector<Symbol> Unrolled;
-  int64_t Cycles = 0;
 };
 
 } // namespace
 
 void scheduleVectors(Nest N, const Target &T, KernelBuilder &B) {
-  VectorSchedule(std::move(N), T, B).emit();
+  if (!N.Axes.empty())
+    B.packConstants(N, N.Axes.back());
+  if (!scheduleWindows(N, T, B))
+    VectorSchedule(std::move(N), T, B).emit();
 }
 
 } // namespace tensorc::cpu

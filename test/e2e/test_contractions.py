@@ -46,6 +46,53 @@ def test_gemm(work, flip_a, flip_b, rows):
     )
 
 
+@pytest.mark.parametrize("names", [{}, {0: "rows"}])
+def test_a_deep_sum_is_cut_into_slabs(work, names):
+    net = Net()
+    x = net.input(131, 4608, names=names)
+    work.check(net, net.Add(net.Tanh(net.MatMul(x, net.normal(4608, 589, scale=0.01))), 1.0))
+
+
+def has_seven_products(work, model, *flags):
+    return b"[i0 < 7," in work.tensorc(work.save(model), "--emit=opt-graph", "-o-", *flags).stdout
+
+
+@pytest.mark.parametrize("rows", [96, 131])
+def test_strassen(work, rows):
+    net = Net()
+    x = net.input(2, rows, 770)
+    y = net.Add(net.Gelu(net.MatMul(x, net.normal(770, 770, scale=0.04))), x)
+    assert has_seven_products(work, net.model(y), "--cpu=x86-64-v3")
+    assert not has_seven_products(work, net.model(y), "--math=strict")
+    work.check(net, y)
+
+
+def test_strassen_at_any_length(work):
+    net = Net()
+    y = net.MatMul(net.input(1, 1, 768, names={0: "batch", 1: "length"}), net.normal(768, 810))
+    assert has_seven_products(work, net.model(y), "--cpu=x86-64-v3")
+    sizes = [(1, 0), (1, 1), (3, 2), (2, 47), (1, 48), (2, 49), (1, 133)]
+    work.check(net, y, feeds=[{"x0": net.normal(*size, 768)} for size in sizes])
+
+
+def test_a_nan_stays_in_its_sample(work):
+    net = Net()
+    weights = net.normal(768, 768)
+    outputs = [net.MatMul(net.input(*shape), weights) for shape in [(130, 768), (2, 99, 768)]]
+    net.feeds["x0"][0, 0] = net.feeds["x1"][0, -1, 0] = np.nan
+    for result in work.load(net.model(*outputs)).run(**net.feeds):
+        assert np.isnan(result[0]).any() and np.isfinite(result[1:]).all()
+
+
+def test_every_width_of_a_dynamic_window(work):
+    net = Net()
+    x = net.input(1, 20, 3, 3, names={2: "height", 3: "width"})
+    y = net.Conv(x, net.normal(20, 1, 3, 3), group=20, pads=[1] * 4)
+    z = net.MaxPool(y, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    feeds = [{"x0": net.normal(1, 20, 1 + width % 4, width)} for width in range(1, 36)]
+    work.check(net, net.Conv(z, net.normal(5, 20, 1, 1)), feeds=feeds)
+
+
 def test_every_size_of_a_dynamic_matmul(work):
     net = Net()
     y = net.MatMul(net.input(1, 1, names={0: "M", 1: "K"}), net.input(1, 1, names={0: "K", 1: "N"}))
@@ -72,6 +119,10 @@ CONVOLUTIONS = {
     "grouped": ((2, 12, 7, 7), (60, 4, 3, 3), {"group": 3, "pads": [1, 1, 1, 1]}),
     "depthwise": ((1, 75, 10, 9), (75, 1, 3, 3), {"group": 75, "pads": [1, 1, 1, 1]}),
     "depthwise strided": ((2, 32, 11, 11), (32, 1, 5, 5), {"group": 32, "strides": [2, 2]}),
+    "depthwise wide": ((1, 200, 5, 37), (200, 1, 5, 5), {"group": 200, "pads": [2, 1, 3, 4]}),
+    "depthwise dilated": ((1, 9, 7, 29), (9, 1, 2, 3), {"group": 9, "dilations": [3, 2]}),
+    "depthwise line": ((2, 19, 41), (19, 1, 7), {"group": 19, "pads": [6, 0], "strides": [3]}),
+    "deep": ((1, 700, 17, 15), (45, 700, 3, 3), {"pads": [1, 1, 1, 1], "strides": [2, 2]}),
     "depth multiplier": ((1, 6, 8, 8), (12, 1, 3, 3), {"group": 6, "pads": [1, 1, 1, 1]}),
     "one filter": ((1, 20, 9, 21), (1, 20, 3, 3), {"pads": [1, 1, 1, 1]}),
     "one axis": ((2, 10, 50), (20, 10, 5), {"pads": [2, 2]}),

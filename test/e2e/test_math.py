@@ -43,6 +43,40 @@ def test_error_in_ulps(work, name, cpu):
     assert worst <= MOST_ULPS
 
 
+def normal_cdf(x):
+    return np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2
+
+
+@pytest.mark.parametrize("cpu", ["native", "x86-64"])
+def test_smooth_steps(work, cpu):
+    model = work.load(
+        """input %x: f32[N] %s = Sigmoid(%x) %g = Gelu(%x) %t = Gelu(%x) {approximate = "tanh"}
+        output %s, %g, %t""",
+        "--cpu",
+        cpu,
+    )
+    for x in batches():
+        sigmoid, *gelus = model.run(x)
+        with np.errstate(all="ignore"):
+            x = x.astype("f8")
+            inner = math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)
+            np.testing.assert_allclose(sigmoid, 1 / (1 + np.exp(-x)), rtol=3e-7, atol=1.2e-38)
+            for got, step in zip(gelus, [normal_cdf(x), (1 + np.tanh(inner)) / 2], strict=True):
+                wanted, finite = x * step, np.isfinite(x)
+                np.testing.assert_array_equal(got[~finite], wanted[~finite])
+                bound = 2e-7 * np.where(x < -8, 1e-6, np.abs(x)) + 2e-45
+                assert np.all((np.abs(got - wanted) <= bound)[finite])
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2"])
+def test_floats_saturate_in_vectors(work, dtype):
+    name, limits = f"{dtype[0]}{8 * int(dtype[1])}", np.iinfo(dtype)
+    model = work.load(f"input %x: f32[N] %y = Cast(%x) {{to = {name}}} output %y")
+    x = np.concatenate([SPECIAL, np.arange(-70000, 70000, 0.75, "f4")])
+    wanted = np.nan_to_num(x, nan=0).clip(limits.min, limits.max).astype(dtype)
+    np.testing.assert_array_equal(model.run(x)[0], wanted)
+
+
 def assert_same_values(got, wanted):
     wide, wanted_wide = got.astype("f8"), wanted.astype("f8")
     np.testing.assert_array_equal(wide, wanted_wide)

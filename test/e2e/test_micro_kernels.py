@@ -56,7 +56,9 @@ def test_whole_tiles_remainders_and_batches(work, gemm, level):
         net.MatMul(net.input(6, 8), net.input(8, 10)),
         net.MatMul(net.input(3, 4), net.normal(4, 5)),
         net.MatMul(net.input(2, 3, 6, 8), net.input(3, 8, 10)),
-        net.Relu(net.Gemm(net.input(301, 70), net.normal(133, 301), net.normal(133), transA=1, transB=1)),
+        net.Relu(
+            net.Gemm(net.input(301, 70), net.normal(133, 301), net.normal(133), transA=1, transB=1)
+        ),
         net.Conv(net.input(2, 6, 9, 8), net.normal(14, 3, 3, 3), group=2, pads=[1] * 4),
     ]
     model = net.model(*outputs)

@@ -30,7 +30,9 @@ def left_out(dump):
 def test_a_residual_network_of_any_size(work, level):
     net, outputs = networks.residual_network(dynamic=True)
     feeds = [{"x0": net.normal(*shape)} for shape in [(2, 3, 40, 33), (1, 3, 97, 64)]]
-    assert not {"Conv", "Gemm", "MaxPool"} & set(left_out(check(work, net, outputs, level, feeds=feeds)))
+    assert not {"Conv", "Gemm", "MaxPool"} & set(
+        left_out(check(work, net, outputs, level, feeds=feeds))
+    )
 
 
 def test_a_transformer_of_any_length(work):

@@ -1,0 +1,71 @@
+#include "cpu/VectorLoops.h"
+
+namespace tensorc::cpu {
+using namespace loop;
+using sym::Expr;
+using sym::Symbol;
+
+VectorLoops::VectorLoops(const Nest &N, const Target &T, KernelBuilder &B)
+    : B(B), Lanes(lanesFor(N.Value->Type, T)),
+      Cycles(countSteps(N.Value, N.Axes) / Lanes) {}
+
+void VectorLoops::distribute(ArrayRef<Symbol> Axes,
+                             function_ref<void(Point &)> Body) {
+  size_t Shared = 0;
+  while (Shared < Axes.size() &&
+         fewestTasks(Axes.take_front(Shared)) < EnoughTasks)
+    ++Shared;
+  LoopKind Kind = parallelIfWorth(Cycles);
+  ArrayRef<Symbol> Tasks =
+      Axes.take_front(Kind == LoopKind::Parallel ? Shared : 0);
+  B.loop("task", sym::countOf(Tasks), Kind, [&](const Expr &Task) {
+    Point P;
+    P.setFlat(Tasks, Task);
+    B.loops(Axes.drop_front(Tasks.size()), P, LoopKind::Serial,
+            [&] { Body(P); });
+  });
+}
+
+void VectorLoops::distributeChunks(
+    std::vector<Symbol> Axes, const Symbol &Along, int64_t ChunkLength,
+    function_ref<void(Point &, const Expr &, const Expr &)> Body) {
+  const Expr &All = Along.extent();
+  bool Chunked =
+      fewestTasks(Axes) < EnoughTasks && !sym::provablyAtMost(All, ChunkLength);
+  Symbol Chunk("chunk", Chunked ? sym::ceilDiv(All, ChunkLength) : 1);
+  Axes.push_back(Chunk);
+  distribute(Axes, [&](Point &P) {
+    Expr First = P.valueOf(Chunk) * ChunkLength;
+    Expr Length = All - First;
+    if (Chunked)
+      Length = sym::mod(All, ChunkLength) == 0 ? ChunkLength
+                                               : sym::min(Length, ChunkLength);
+    Body(P, First, Length);
+  });
+}
+
+void VectorLoops::sweep(const Point &At, const Symbol &Axis, const Expr &First,
+                        const Expr &Length, unsigned Width,
+                        function_ref<void(Points)> Body) {
+  auto Tile = [&](const Expr &Start, int64_t Vectors,
+                  std::optional<Expr> Left) {
+    std::vector<Point> All(Vectors, At);
+    for (int64_t V = 0; V < Vectors; ++V)
+      All[V].setVector(Axis, First + Start + V * Lanes, Lanes,
+                       Left ? std::optional(*Left - V * Lanes) : Left);
+    Body(All);
+  };
+  int64_t Step = int64_t{Width} * Lanes;
+  Expr Rest = sym::mod(Length, Step);
+  B.loop("v", sym::floorDiv(Length, Step), LoopKind::Serial,
+         [&](const Expr &I) { Tile(I * Step, Width, std::nullopt); });
+  if (!Rest.isConstant())
+    B.loop("v", sym::ceilDiv(Rest, Lanes), LoopKind::Serial,
+           [&](const Expr &I) {
+             Tile(Length - Rest + I * Lanes, 1, Rest - I * Lanes);
+           });
+  else if (Rest != 0)
+    Tile(Length - Rest, sym::ceilDiv(Rest, Lanes).offset(), Rest);
+}
+
+} // namespace tensorc::cpu

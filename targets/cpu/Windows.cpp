@@ -1,0 +1,167 @@
+// Depthwise convolution and pooling, with channels last.
+//
+// A register tile is one vector of channels at several neighbouring pixels. A
+// row of the window then loads each tap and each input once for all of them.
+// Padding costs nothing: rows in it are skipped, and the tiles at the two ends
+// have code of their own, where the masks fold away.
+#include "cpu/VectorLoops.h"
+
+namespace tensorc::cpu {
+using namespace loop;
+using sym::Expr;
+using sym::Symbol;
+
+namespace {
+
+struct Window {
+  static std::optional<Window> match(const Nest &N);
+
+  Scalar Reduction;
+  Symbol Pixel;
+  Symbol Channel;
+  /// How far the input moves with the next pixel, and with the next tap.
+  int64_t PixelStride;
+  int64_t TapStride;
+};
+
+std::optional<Window> Window::match(const Nest &N) {
+  constexpr int64_t MostTaps = 11;
+  std::vector<Scalar> Reductions = collect(N.Value, Op::Reduce);
+  if (N.Axes.size() < 2 || Reductions.size() != 1)
+    return std::nullopt;
+  Window W{Reductions[0], N.Axes.end()[-2], N.Axes.back(), 0, 0};
+  const Symbol &Tap = W.Reduction->Axes.back();
+  if (!sym::provablyAtMost(Tap.extent(), MostTaps) ||
+      !Tap.extent().isConstant() ||
+      axesUsedBy(W.Reduction, N.Axes).size() != N.Axes.size())
+    return std::nullopt;
+  for (const Scalar &Load : collect(W.Reduction, Op::Load)) {
+    if (!isContiguous(*Load, W.Channel))
+      return std::nullopt;
+    Expr ByPixel = strideAlong(*Load, W.Pixel).value_or(0);
+    Expr ByTap = strideAlong(*Load, Tap).value_or(0);
+    if (ByPixel != 0 && ByTap != 0) {
+      W.PixelStride = sym::estimate(ByPixel);
+      W.TapStride = sym::estimate(ByTap);
+    }
+  }
+  return W.TapStride != 0 ? std::optional(W) : std::nullopt;
+}
+
+class WindowSchedule : VectorLoops {
+public:
+  WindowSchedule(const Nest &N, Window Matched, const Target &T,
+                 KernelBuilder &B)
+      : VectorLoops(N, T, B), N(N), W(std::move(Matched)),
+        Tap(W.Reduction->Axes.back()), Term(W.Reduction->Args[0]),
+        Pixels(
+            B.choose("pixels",
+                     std::clamp<int64_t>(
+                         T.VectorRegisters - Tap.extent().offset() - 1, 1, 8),
+                     {2, 4, 6, 8, 12})) {
+    findSkippedRows();
+  }
+
+  void emit() {
+    constexpr int64_t ChunkVectors = 16;
+    // Chunks that divide the channels need no code for a remainder.
+    int64_t Chunk = ChunkVectors * Lanes;
+    while (Chunk > Lanes && sym::mod(W.Channel.extent(), Chunk) != 0)
+      Chunk -= Lanes;
+    if (Chunk < int64_t{2} * Lanes)
+      Chunk = sym::estimate(W.Channel.extent(), 1 << 20);
+    distributeChunks(ArrayRef(N.Axes).drop_back(2), W.Channel, Chunk,
+                     [&](Point &P, const Expr &First, const Expr &Length) {
+                       forEachRun([&](const Expr &FirstPixel, int64_t Count) {
+                         sweep(P, W.Channel, First, Length, 1, [&](Points One) {
+                           emitTile(One[0], FirstPixel, Count);
+                         });
+                       });
+                     });
+  }
+
+private:
+  [[nodiscard]] bool addsNothing(const Scalar &Value) const {
+    Op Combine = W.Reduction->Combine;
+    if (Combine == Op::Add && Value.is(Op::Mul))
+      return Value->Args[0].isConstant(0) || Value->Args[1].isConstant(0);
+    return equivalent(Value, identityOf(Combine, Value->Type));
+  }
+
+  /// Moves the conditions that hold for a whole row of the window out of Term.
+  void findSkippedRows() {
+    shareCommon(Term);
+    Replacements Assumed;
+    visit(Term, [&](const Scalar &S) {
+      if ((S.is(Op::Lt) || S.is(Op::Le)) && !contains(S, Op::Load) &&
+          axesUsedBy(S, {Tap, W.Pixel, W.Channel}).empty() &&
+          addsNothing(replace(Term, {{S.get(), boolean(false)}}))) {
+        RowExists = both(RowExists, S);
+        Assumed[S.get()] = boolean(true);
+      }
+    });
+    Term = replace(Term, Assumed);
+  }
+
+  void forEachRun(function_ref<void(const Expr &, int64_t)> Body) {
+    const Expr &Width = W.Pixel.extent();
+    if (!Width.isConstant()) {
+      Expr Rest = sym::mod(Width, Pixels);
+      B.loop("x", sym::floorDiv(Width, Pixels), LoopKind::Serial,
+             [&](const Expr &X) { Body(X * Pixels, Pixels); });
+      B.loop("x", Rest, LoopKind::Serial,
+             [&](const Expr &X) { Body(Width - Rest + X, 1); });
+      return;
+    }
+    int64_t Runs = sym::ceilDiv(Width, Pixels).offset();
+    int64_t Count = sym::ceilDiv(Width, Runs).offset();
+    Body(0, Count);
+    if (Runs == 1)
+      return;
+    B.loop("x", Runs - 2, LoopKind::Serial,
+           [&](const Expr &X) { Body((X + 1) * Count, Count); });
+    Body((Runs - 1) * Count, Width.offset() - ((Runs - 1) * Count));
+  }
+
+  void emitTile(const Point &At, const Expr &FirstPixel, int64_t Count) {
+    std::vector<Point> Tile(Count, At);
+    // In the order of the inputs, so that each needs its register only briefly.
+    std::vector<std::array<int64_t, 3>> Steps;
+    for (int64_t X = 0; X < Count; ++X) {
+      Tile[X].set(W.Pixel, FirstPixel + X);
+      for (int64_t K = 0; K < Tap.extent().offset(); ++K)
+        Steps.push_back({(X * W.PixelStride) + (K * W.TapStride), X, K});
+    }
+    llvm::sort(Steps);
+    B.startReduction(W.Reduction, Tile);
+    B.loops(ArrayRef(W.Reduction->Axes).drop_back(), Tile, LoopKind::Serial,
+            [&] {
+              B.when(Tile[0].evaluate(RowExists), [&] {
+                for (auto [Place, X, K] : Steps) {
+                  Tile[X].set(Tap, K);
+                  B.accumulate(W.Reduction, Term, Tile[X]);
+                }
+              });
+            });
+    B.store(N, Tile);
+  }
+
+  const Nest &N;
+  Window W;
+  Symbol Tap; ///< Along a row of the window.
+  Scalar Term;
+  Scalar RowExists = boolean(true);
+  int64_t Pixels;
+};
+
+} // namespace
+
+bool scheduleWindows(const Nest &N, const Target &T, KernelBuilder &B) {
+  std::optional<Window> W = Window::match(N);
+  if (!W || !B.options().unrolls() || sym::countOf(N.Axes) == 0)
+    return false;
+  WindowSchedule(N, std::move(*W), T, B).emit();
+  return true;
+}
+
+} // namespace tensorc::cpu

@@ -1,0 +1,53 @@
+"""Chains of kernels that run a band at a time. One target fixes the cache, and so the bands."""
+
+import numpy as np
+import pytest
+from support import Net, assert_close, reference
+
+TARGET = "--target=x86-64-v3"
+
+
+def check(work, net, *outputs, feeds=()):
+    """Returns the arena's size."""
+    model = net.model(*outputs)
+    path = work.save(model)
+    work.tensorc(path, TARGET, "-o", "m.loops")
+    assert "for band" in (work / "m.loops").read_text()
+    with work.load(work / "m.loops") as loaded:
+        for given in [net.feeds, *feeds]:
+            assert_close(loaded.run(**given), reference(model, given))
+        return loaded.description["memory"]["arena_size"]
+
+
+def attention(net, queries, keys, **names):
+    q, k, v = (net.input(1, 3, length, 24, **names) for length in (queries, keys, keys))
+    scores = net.Mul(net.MatMul(q, net.Transpose(k, perm=[0, 1, 3, 2])), 0.2)
+    return net.Softmax(net.Add(scores, net.input(queries, keys))), v
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(600, 1000), (601, 997), (150, 700)])
+def test_attention_never_holds_its_scores(work, queries, keys):
+    net = Net()
+    assert check(work, net, net.MatMul(*attention(net, queries, keys))) < 3 * queries * keys * 4
+
+
+def test_the_batch_may_be_dynamic(work):
+    net = Net()
+    y = net.MatMul(*attention(net, 400, 500, names={0: "batch"}))
+    feeds = {name: np.repeat(x, 2, 0) if x.ndim == 4 else x for name, x in net.feeds.items()}
+    feeds["x0"][1] *= -1
+    check(work, net, y, feeds=[feeds])
+
+
+def test_a_tensor_that_is_used_elsewhere_stays_whole(work):
+    net = Net()
+    weights, values = attention(net, 600, 1000)
+    check(work, net, net.MatMul(weights, values), weights)
+
+
+def test_samples_pass_through_a_residual_block_in_turn(work):
+    net = Net()
+    x = net.Relu(net.Conv(net.input(9, 5, 30, 34), net.normal(48, 5, 1, 1)))
+    y = net.Relu(net.Conv(x, net.normal(48, 48, 3, 3, scale=0.05), pads=[1] * 4))
+    y = net.Conv(y, net.normal(48, 1, 3, 3), group=48, pads=[1] * 4)
+    check(work, net, net.Conv(net.Add(y, x), net.normal(7, 48, 1, 1)))

@@ -68,6 +68,9 @@ static Expected<Preset> parseDescription(const TomlValue &Root, StringRef Path,
   TC_CHECK(Root.allowOnly({"format", "inherits", "summary", "triple", "cpu",
                            "features", "abi", "device", "rocm_path", "vectors",
                            "caches"}));
+  if (Root.Items.empty())
+    return errorAt(Path, "this description is empty",
+                   "give it a 'triple', or 'inherits' and a preset");
   Preset P;
   if (const TomlValue *Parent = Root.find("inherits")) {
     TC_TRY(std::string Name, Parent->string());

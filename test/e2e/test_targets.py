@@ -223,6 +223,7 @@ def test_a_description_inherits_and_reaches_the_schedules(work):
         ("[vectors]\nbytes = 24", "board.toml:2:1: error: 'vectors.bytes' must be a power of two"),
         ("[caches]\nl1 = '32K'", "'l1' must be an integer"),
         ("format = 2", "use a newer tensorc"),
+        ("", "board.toml: error: this description is empty"),
         ("cpu = ", "board.toml:1:7: error: this is not TOML"),
     ],
 )

@@ -63,14 +63,7 @@ public:
   }
 
   void emit() {
-    constexpr int64_t ChunkVectors = 16;
-    // Chunks that divide the channels need no code for a remainder.
-    int64_t Chunk = ChunkVectors * Lanes;
-    while (Chunk > Lanes && sym::mod(W.Channel.extent(), Chunk) != 0)
-      Chunk -= Lanes;
-    if (Chunk < int64_t{2} * Lanes)
-      Chunk = sym::estimate(W.Channel.extent(), 1 << 20);
-    distributeChunks(ArrayRef(N.Axes).drop_back(2), W.Channel, Chunk,
+    distributeChunks(ArrayRef(N.Axes).drop_back(2), W.Channel, chunkLength(),
                      [&](Point &P, const Expr &First, const Expr &Length) {
                        forEachRun([&](const Expr &FirstPixel, int64_t Count) {
                          sweep(P, W.Channel, First, Length, 1, [&](Points One) {
@@ -81,6 +74,16 @@ public:
   }
 
 private:
+  /// Chunks that divide the channels need no code for a remainder.
+  [[nodiscard]] int64_t chunkLength() const {
+    constexpr int64_t MostVectors = 16;
+    std::optional<int64_t> Channels = W.Channel.extent().constant();
+    for (int64_t Vectors = MostVectors; Vectors > 1; --Vectors)
+      if (Channels.value_or(0) % (Vectors * Lanes) == 0)
+        return Vectors * Lanes;
+    return Channels.value_or(1);
+  }
+
   [[nodiscard]] bool addsNothing(const Scalar &Value) const {
     Op Combine = W.Reduction->Combine;
     if (Combine == Op::Add && Value.is(Op::Mul))

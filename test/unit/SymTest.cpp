@@ -141,6 +141,16 @@ TEST(Sym, ReshapesCancel) {
   }
 }
 
+TEST(Sym, ProvesNothingByOverflow) {
+  Symbol N("N");
+  for (int Bits = 20; Bits <= 60; ++Bits) {
+    int64_t Size = int64_t{1} << Bits;
+    Symbol Task("task");
+    Expr Chunk = mod(Task, ceilDiv(N, Size));
+    EXPECT_FALSE(provablyAtMost(Size, N - Chunk * Size)) << Bits;
+  }
+}
+
 TEST(Sym, ProvesWithSymbolicBounds) {
   Symbol N("N");
   Symbol I("i", N);

@@ -13,12 +13,27 @@ Module labelled(Module M, const Choices &Keys) {
   return M;
 }
 
+/// A chain's last kernel writes only a band of \p Result. That part becomes the
+/// output, as the rest could not be compared.
+static void exposeWritten(Module &M, unsigned Result, const sym::Expr &Start,
+                          const sym::Expr &Count) {
+  Buffer &Whole = M.Main.Buffers[Result];
+  if (Whole.Type.count() == Count)
+    return;
+  Whole.Kind = Role::Temporary;
+  unsigned Part = M.Main.addBuffer(
+      {"band", Role::Output, {Whole.Type.Element, {Count}}, "band"});
+  sym::Symbol I("i", Count);
+  M.Main.Body.push_back(addKernel(M, "copy", I, M.Main.at(Result, Start + I),
+                                  M.Main.at(Part, I)));
+}
+
 /// The kernel keeps its size parameters, and so its key and its code.
 static std::optional<Module> isolate(const Module &M, const Stmt &Call,
                                      sym::Substitution Known) {
   const Function &Kernel = M.Kernels[Call.Callee];
   std::optional<Nest> N = Nest::match(Kernel);
-  if (!N || sym::countOf(N->Axes) != Kernel.Buffers[N->Result].Type.count())
+  if (!N)
     return std::nullopt;
   Module Alone{M.Options, {Kernel}};
   Stmt Own{.Kind = StmtKind::Call, .Loc = Call.Loc};
@@ -44,7 +59,13 @@ static std::optional<Module> isolate(const Module &M, const Stmt &Call,
     }
     Own.Buffers.push_back(Alone.Main.addBuffer(std::move(Copy)));
   }
+  sym::Substitution Sizes;
+  for (auto [Parameter, Size] : llvm::zip(Kernel.Sizes, Own.Sizes))
+    Sizes[Parameter.key()] = Size;
+  unsigned Result = Own.Buffers[N->Result];
   Alone.Main.Body = {std::move(Own)};
+  exposeWritten(Alone, Result, sym::substitute(N->Start, Sizes),
+                sym::substitute(sym::countOf(N->Axes), Sizes));
   return Alone;
 }
 

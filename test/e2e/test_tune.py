@@ -53,6 +53,12 @@ def test_records_change_the_code_and_not_the_results(work):
     assert len(code) == 9
 
 
+def test_every_kernel_of_a_band_is_tuned(work):
+    model = work.save("input %x: f32[1, 2, 600, 16] %y = Attention(%x, %x, %x) output %y")
+    listed = tune(work, model, 1, "--cpu=x86-64-v3", "-###").stderr
+    assert len(listed.splitlines()) == 3
+
+
 def test_a_torn_file_resumes(work):
     model, _, _ = dense(work)
     tune(work, model, 3)

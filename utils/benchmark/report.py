@@ -62,7 +62,7 @@ def print_all(rows: list[Row], counts: list[int]) -> None:
         mean = statistics.geometric_mean(row.ratio for row in headline if row.threads == count)
         print(f"\n{count} thread(s): the ratios' geometric mean is {mean:.2f}.")
     print_times([row for row in rows if row not in headline])
-    print_compile_times([row for row in rows if row.threads == counts[0]])
+    print_compile_times([row for row in headline if row.threads == counts[0]])
     for row in rows:
         if DYNAMIC in row.milliseconds:
             ratio = row.milliseconds[DYNAMIC] / row.milliseconds["tensorc"]

@@ -82,6 +82,7 @@ static void reset(void) {
 #ifdef __ARM_FP
   *(volatile uint32_t *)0xe000ed88 |= 0xfU << 20; /* Turns the FPU on. */
 #endif
+  /* NOLINTNEXTLINE(performance-no-int-to-ptr): Exit takes a number. */
   semihost(Exit, (const void *)(callModel() == 0 ? Finished : 0));
 }
 

@@ -98,7 +98,7 @@ Expected<RunResult> runInChild(const RunJob &Job, ScratchFolder &Scratch,
                                Watch *Watcher) {
   if (!Job.Python.empty())
     return runInPython(Job, Scratch, Watcher);
-  if (!Job.About.Functions.empty() && Job.Python.empty())
+  if (!Job.About.Functions.empty())
     return error("the model calls the packed function '" +
                      Job.About.Functions[0] + "', which is not registered",
                  "give --python FILE.py, a file that registers it");

@@ -239,13 +239,15 @@ private:
     if (Form != Stage::Shared)
       Job.Kind = Form == Stage::Object ? link::Product::Object
                                        : link::Product::Program;
+    // A signature shares the weights' section, and goes first to stay in the
+    // code's reach.
     if (Form == Stage::Program) {
       TC_TRY(auto Timer, timerObjects(P.Machine, About, Scratch));
-      llvm::append_range(Job.Objects, Timer);
+      Job.Objects.insert(Job.Objects.begin(), Timer.begin(), Timer.end());
     }
     if (Form == Stage::Shared && P.Machine.On->Os == System::Linux) {
       TC_TRY(auto Entry, tvmFfiObjects(P.Machine, About, Scratch));
-      llvm::append_range(Job.Objects, Entry);
+      Job.Objects.insert(Job.Objects.begin(), Entry.begin(), Entry.end());
     }
     return link::link(Job, Scratch);
   }

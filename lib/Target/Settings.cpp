@@ -44,6 +44,8 @@ void Settings::print(raw_ostream &OS) const {
     OS << "optimize O" << OptLevel << '\n';
   if (StrictMath)
     OS << "math strict\n";
+  if (FlushSubnormals)
+    OS << "subnormals flush\n";
   if (!Offload.empty())
     OS << "offload " << quote(Offload) << '\n';
 }
@@ -99,6 +101,9 @@ Settings Settings::parse(Parser &P) {
     } else if (P.accept("math")) {
       P.expect("strict");
       S.StrictMath = true;
+    } else if (P.accept("subnormals")) {
+      P.expect("flush");
+      S.FlushSubnormals = true;
     } else {
       return S;
     }

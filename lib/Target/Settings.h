@@ -65,6 +65,7 @@ struct Settings {
   TargetName Machine;
   char OptLevel = '2'; ///< '0' to '3', or 's'.
   bool StrictMath = false;
+  bool FlushSubnormals = false;
   std::string Offload{}; ///< The name of Outside.Library.
   OutsideCode Outside{};
 

@@ -26,6 +26,11 @@ void TargetName::refine(const TargetName &More) {
   Device = More.Device.empty() ? Device : More.Device;
 }
 
+bool Target::canFlushSubnormals() const {
+  return On->Arch == Architecture::X86 || On->Arch == Architecture::Arm64 ||
+         (On->Arch == Architecture::Arm && has("vfp2sp"));
+}
+
 std::string Target::allFeatures() const {
   return joined(On->RequiredFeatures, Name.Features);
 }

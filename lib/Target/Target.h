@@ -48,6 +48,8 @@ struct Target {
       return 16;
     return has("avxvnni") ? 8 : 0;
   }
+  /// Whether the CPU has a mode in which subnormal floats count as zero.
+  [[nodiscard]] bool canFlushSubnormals() const;
   /// The platform's own and then Name's.
   [[nodiscard]] std::string allFeatures() const;
   /// What the runtime is compiled for. Where there is a system that is the

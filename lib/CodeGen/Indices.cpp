@@ -119,11 +119,16 @@ IntegerType *ExpressionEmitter::typeFor(ArrayRef<sym::Expr> Values) {
 Value *ExpressionEmitter::emit(const sym::Atom &A) {
   if (A.Kind == sym::AtomKind::Symbol)
     return current(B, Symbols.lookup(&A).Value);
-  if (A.Kind == sym::AtomKind::Broadcast)
-    return emit(sym::spellOutBroadcast(A));
   IntegerType *Own = typeFor({A.Left, A.Right});
   Value *Left = emit(A.Left, Own);
   Value *Right = emit(A.Right, Own);
+  if (A.Kind == sym::AtomKind::Broadcast) {
+    Value *One = ConstantInt::get(Own, 1);
+    return B.CreateAdd(B.CreateBinaryIntrinsic(Intrinsic::umax,
+                                               B.CreateSub(Left, One),
+                                               B.CreateSub(Right, One)),
+                       One);
+  }
   if (A.Kind == sym::AtomKind::Min || A.Kind == sym::AtomKind::Max)
     return B.CreateBinaryIntrinsic(
         A.Kind == sym::AtomKind::Min ? Intrinsic::smin : Intrinsic::smax, Left,

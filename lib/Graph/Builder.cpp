@@ -156,7 +156,7 @@ Expected<sym::Expr> Builder::unify(const sym::Expr &A, const sym::Expr &B,
   if (A == B)
     return A;
   TC_CHECK(require(equal(index(A), index(B)), Otherwise));
-  return complexity(B) < complexity(A) ? B : A;
+  return sym::countAtoms(B) < sym::countAtoms(A) ? B : A;
 }
 
 Expected<sym::Expr> Builder::size(const Scalar &Count) {

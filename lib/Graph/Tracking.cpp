@@ -4,16 +4,10 @@
 
 namespace tensorc::graph {
 
-unsigned complexity(const sym::Expr &E) {
-  unsigned Atoms = 0;
-  E.forEachAtom([&](const sym::AtomRef &) { ++Atoms; });
-  return Atoms;
-}
-
 bool isTooLong(const Scalar &Size) {
   constexpr unsigned MostAtoms = 96;
   return llvm::any_of(collect(Size, Op::Index), [](const Scalar &S) {
-    return complexity(S->Indices[0]) > MostAtoms;
+    return sym::countAtoms(S->Indices[0]) > MostAtoms;
   });
 }
 

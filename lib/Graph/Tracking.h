@@ -5,8 +5,6 @@
 
 namespace tensorc::graph {
 
-/// The number of atoms in \p E.
-unsigned complexity(const sym::Expr &E);
 /// A size that mentions the one before it twice doubles with each node. A long
 /// one is computed at run time instead, under a name of its own.
 bool isTooLong(const Scalar &Size);

@@ -23,6 +23,10 @@ void Point::setVector(const sym::Symbol &Axis, const sym::Expr &First,
   AnyActive = less(0, index(*Remaining));
 }
 
+static Scalar broadcastSizes(const Scalar &A, const Scalar &B) {
+  return select(lessEqual(minimum(A, B), 0), index(0), maximum(A, B));
+}
+
 Scalar Point::widenIndex(const sym::Expr &Index) const {
   if (Lanes == 1 || !Index.uses(Lane))
     return index(Index);
@@ -42,7 +46,8 @@ Scalar Point::widenIndex(const sym::Expr &Index) const {
       else if (A->Kind == sym::AtomKind::Symbol)
         Product = Product * iota(DType::I64, Lanes);
       else if (A->Kind == sym::AtomKind::Broadcast)
-        Product = Product * widenIndex(sym::spellOutBroadcast(*A));
+        Product =
+            Product * broadcastSizes(widenIndex(A->Left), widenIndex(A->Right));
       else
         Product = Product * apply(Kinds[static_cast<int>(A->Kind)],
                                   {widenIndex(A->Left), widenIndex(A->Right)});

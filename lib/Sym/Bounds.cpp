@@ -76,7 +76,7 @@ public:
     Interval Range = rangeOf(E);
     if (Range.Low >= 0)
       return true;
-    if (Range.High < 0 || Steps-- <= 0)
+    if (Range.High < 0 || Steps-- <= 0 || isBeyondBudget(E))
       return false;
     AtomRef Chosen = chooseAtom(E);
     if (!Chosen)
@@ -167,7 +167,8 @@ bool mayBeOneAlone(const Expr &A, const Expr &B) {
   auto At = [&](const Expr &E, const Expr &Value) {
     return substitute(E, {{Only.key(), Value}});
   };
-  if (!Only || HasSeveral || !provablyLess(1, At(A, Only + Large)))
+  if (!Only || HasSeveral || isBeyondBudget(A, B) ||
+      !provablyLess(1, At(A, Only + Large)))
     return true;
   return llvm::any_of(llvm::seq(Large), [&](int64_t Value) {
     return At(A, Value) == 1 && At(B, Value) != 1;

@@ -23,13 +23,29 @@ static std::shared_ptr<Atom> newSymbol(StringRef Name) {
 static Expr overflow() {
   std::shared_ptr<Atom> Unknown = newSymbol("overflow");
   Unknown->Range = {};
+  Unknown->HasOverflowed = true;
   return Expr(std::move(Unknown));
 }
 
 bool hasOverflowed(const Expr &E) {
-  bool Found = false;
-  E.forEachSymbol([&](const Symbol &S) { Found |= S.key()->Range.Low < 0; });
-  return Found;
+  return llvm::any_of(E.terms(), [](const Term &T) {
+    return llvm::any_of(T.Factors,
+                        [](const AtomRef &A) { return A->HasOverflowed; });
+  });
+}
+
+static unsigned sumOverAtoms(const Expr &E, unsigned Atom::*Count) {
+  constexpr unsigned Countless = 1U << 30;
+  unsigned Sum = 0;
+  for (const Term &T : E.terms())
+    for (const AtomRef &A : T.Factors)
+      Sum = std::min(Sum + (*A).*Count, Countless);
+  return Sum;
+}
+
+unsigned countAtoms(const Expr &E) { return sumOverAtoms(E, &Atom::Atoms); }
+unsigned countDivisions(const Expr &E) {
+  return sumOverAtoms(E, &Atom::Divisions);
 }
 
 namespace {
@@ -184,9 +200,12 @@ void Expr::forEachSymbol(function_ref<void(const Symbol &)> Visit) const {
 }
 
 bool Expr::uses(const Symbol &S) const {
-  bool Found = false;
-  forEachAtom([&](const AtomRef &A) { Found |= A.get() == S.key(); });
-  return Found;
+  return llvm::any_of(terms(), [&](const Term &T) {
+    return llvm::any_of(T.Factors, [&](const AtomRef &A) {
+      return A->Kind == AtomKind::Symbol ? A.get() == S.key()
+                                         : A->Left.uses(S) || A->Right.uses(S);
+    });
+  });
 }
 
 Expr &Expr::operator+=(const Expr &Other) {

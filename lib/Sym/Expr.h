@@ -3,7 +3,8 @@
 // An expression is a polynomial over atoms in a canonical form, so sums and
 // products that are equal compare equal. Every symbol is at least zero, and one
 // that has an extent is less than it. The constructors use those bounds to
-// remove divisions, remainders, minima and maxima.
+// remove divisions, remainders, minima and maxima. They have a budget: operands
+// with very many atoms are combined as they are, which is correct but plain.
 #pragma once
 
 #include "Support/LLVM.h"
@@ -85,6 +86,11 @@ struct Atom {
   Expr Right;
   Interval Range;
   bool HasExtent = false;
+  /// These three cover this atom and all that it holds. Operands can be shared,
+  /// so counting them anew could take exponential time.
+  bool HasOverflowed = false;
+  unsigned Atoms = 1;
+  unsigned Divisions = 0;
   uint64_t Id = 0; ///< Orders symbols by creation.
   mutable std::string Name;
 };
@@ -120,19 +126,21 @@ Expr alignTo(const Expr &A, int64_t Multiple);
 Expr min(const Expr &A, const Expr &B);
 Expr max(const Expr &A, const Expr &B);
 /// The size that NumPy stretches two sizes to: zero if either is, else the
-/// larger.
+/// larger. Back ends compute it as max(A - 1, B - 1) + 1 in unsigned
+/// arithmetic, which evaluates each operand once.
 Expr broadcast(const Expr &A, const Expr &B);
-/// A broadcast atom in terms of the others, for evaluating it.
-Expr spellOutBroadcast(const Atom &A);
 Expr product(ArrayRef<Expr> Factors);
 /// A / B if that leaves no remainder whatever the symbols are.
 std::optional<Expr> exactDiv(const Expr &A, const Expr &B);
 
 /// Turns `B * floorDiv(A, B) + mod(A, B)` back into A.
 Expr recombine(const Expr &E);
-/// How many divisions and remainders \p E has.
+/// How many atoms \p E has when it is written out, and how many of those are
+/// divisions or remainders. Both stop at 2^30.
+unsigned countAtoms(const Expr &E);
 unsigned countDivisions(const Expr &E);
 
+/// The keys are mostly symbols. Any other atom is matched by its address.
 using Substitution = DenseMap<const Atom *, Expr>;
 Expr substitute(const Expr &E, const Substitution &Values);
 

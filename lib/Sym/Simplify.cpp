@@ -14,6 +14,10 @@ static Expr makeAtom(AtomKind Kind, const Expr &Left, const Expr &Right) {
   Node->Left = Left;
   Node->Right = Right;
   Node->Range = rangeOf(Kind, Left, Right);
+  Node->HasOverflowed = hasOverflowed(Left) || hasOverflowed(Right);
+  Node->Atoms = countAtoms(Left) + countAtoms(Right) + 1;
+  Node->Divisions = countDivisions(Left) + countDivisions(Right) +
+                    (Kind == AtomKind::Div || Kind == AtomKind::Mod ? 1 : 0);
   return Expr(std::move(Node));
 }
 
@@ -24,6 +28,12 @@ struct Division {
   Expr Remainder;
 };
 } // namespace
+
+static Division divide(const Expr &A, const Expr &B);
+
+static Division dividePlainly(const Expr &A, const Expr &B) {
+  return {makeAtom(AtomKind::Div, A, B), makeAtom(AtomKind::Mod, A, B)};
+}
 
 /// Moves whatever is a multiple of \p Divisor into the quotient.
 static Division splitMultiples(const Expr &A, int64_t Divisor) {
@@ -114,11 +124,13 @@ static Division divideRest(const Expr &A, const Expr &B) {
       continue;
     auto [High, Low] = splitMultiples(A, Factor);
     std::optional<Expr> Smaller = exactDiv(B, Factor);
-    if (Smaller && (Low == 0 || provablyWithin(Low, Factor)))
-      return {floorDiv(High, *Smaller), mod(High, *Smaller) * Factor + Low};
+    if (Smaller && (Low == 0 || provablyWithin(Low, Factor))) {
+      Division Reduced = divide(High, *Smaller);
+      return {Reduced.Quotient, Reduced.Remainder * Factor + Low};
+    }
   }
 
-  Division Result{makeAtom(AtomKind::Div, A, B), makeAtom(AtomKind::Mod, A, B)};
+  Division Result = dividePlainly(A, B);
   AtomRef Inner = (A - A.offset()).asAtom();
   // (x / c + k) / b = (x + k * c) / (c * b)
   if (Inner && Inner->Kind == AtomKind::Div)
@@ -133,6 +145,8 @@ static Division divideRest(const Expr &A, const Expr &B) {
 static Division divide(const Expr &A, const Expr &B) {
   if (B.isConstant() && B.offset() <= 1)
     return {A, 0};
+  if (isBeyondBudget(A, B))
+    return dividePlainly(A, B);
   Division Whole = splitMultiples(A, B);
   // Dividing by a sum can leave a remainder more complicated than A.
   if (!B.isConstant() && (B.terms().size() > 1 || B.offset() != 0) &&
@@ -143,7 +157,7 @@ static Division divide(const Expr &A, const Expr &B) {
   Rest.Quotient += Whole.Quotient;
   // Only the simpler form may be too large.
   if (hasOverflowed(Rest.Quotient) || hasOverflowed(Rest.Remainder))
-    return {makeAtom(AtomKind::Div, A, B), makeAtom(AtomKind::Mod, A, B)};
+    return dividePlainly(A, B);
   return Rest;
 }
 
@@ -173,7 +187,7 @@ static Expr extremum(AtomKind Kind, const Expr &A, const Expr &B) {
   // max(max(x, y) + k, b) = max(x + k, b), when y + k cannot exceed b.
   for (const auto &[Nested, Other] : {std::pair(A, B), std::pair(B, A)}) {
     AtomRef Inner = (Nested - Nested.offset()).asAtom();
-    if (!Inner || Inner->Kind != Kind)
+    if (!Inner || Inner->Kind != Kind || isBeyondBudget(A, B))
       continue;
     for (const auto &[Kept, Dropped] : {std::pair(Inner->Left, Inner->Right),
                                         std::pair(Inner->Right, Inner->Left)})
@@ -212,16 +226,13 @@ Expr broadcast(const Expr &A, const Expr &B) {
   return Result;
 }
 
-Expr spellOutBroadcast(const Atom &A) {
-  return max(A.Left, A.Right) * min(min(A.Left, A.Right), 1);
-}
-
 /// Rebuilds \p E with the value that \p Replace gives for each outermost atom.
 static Expr
 mapAtoms(const Expr &E,
          function_ref<std::optional<Expr>(const AtomRef &)> Replace) {
-  std::vector<Term> Kept;
-  Expr Rebuilt;
+  // The terms are collected and summed once, which is not quadratic in them.
+  std::vector<Term> Sum;
+  bool Changed = false;
   for (const Term &T : E.terms()) {
     Term Same{T.Coefficient, {}};
     Expr Product = 1;
@@ -231,27 +242,22 @@ mapAtoms(const Expr &E,
       else
         Same.Factors.push_back(A);
     }
-    if (Same.Factors.size() == T.Factors.size())
-      Kept.push_back(std::move(Same));
-    else
-      Rebuilt += Product * Expr(0, {std::move(Same)});
+    if (Same.Factors.size() == T.Factors.size()) {
+      Sum.push_back(std::move(Same));
+      continue;
+    }
+    Changed = true;
+    Product *= Expr(0, {std::move(Same)});
+    llvm::append_range(Sum, Product.terms());
+    if (Product.offset() != 0)
+      Sum.push_back({Product.offset(), {}});
   }
-  if (Kept.size() == E.terms().size())
-    return E;
-  return Rebuilt + Expr(E.offset(), std::move(Kept));
-}
-
-unsigned countDivisions(const Expr &E) {
-  unsigned Count = 0;
-  E.forEachAtom([&](const AtomRef &A) {
-    Count += A->Kind == AtomKind::Div || A->Kind == AtomKind::Mod ? 1 : 0;
-  });
-  return Count;
+  return Changed ? Expr(E.offset(), std::move(Sum)) : E;
 }
 
 Expr recombine(const Expr &E) {
   unsigned Before = countDivisions(E);
-  if (Before < 2)
+  if (Before < 2 || isBeyondBudget(E))
     return E;
   for (const Term &T : E.terms()) {
     for (const AtomRef &Mod : T.Factors) {
@@ -279,13 +285,12 @@ static Expr rebuildAtom(AtomKind Kind, const Expr &Left, const Expr &Right) {
 Expr substitute(const Expr &E, const Substitution &Values) {
   bool Changed = false;
   Expr Result = mapAtoms(E, [&](const AtomRef &A) -> std::optional<Expr> {
-    if (A->Kind == AtomKind::Symbol) {
-      auto It = Values.find(A.get());
-      if (It == Values.end())
-        return std::nullopt;
+    if (auto It = Values.find(A.get()); It != Values.end()) {
       Changed = true;
       return It->second;
     }
+    if (A->Kind == AtomKind::Symbol)
+      return std::nullopt;
     Expr Left = substitute(A->Left, Values);
     Expr Right = substitute(A->Right, Values);
     if (Left == A->Left && Right == A->Right)

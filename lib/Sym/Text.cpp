@@ -21,13 +21,8 @@ void Printer::release(ArrayRef<Symbol> Symbols) {
 }
 
 std::string Printer::str(const Atom &A) {
-  std::string Left = str(A.Left);
-  std::string Right = str(A.Right);
-  if (A.Kind == AtomKind::Div || A.Kind == AtomKind::Mod)
-    return text("{0}({1}, {2})", A.Kind == AtomKind::Div ? "div" : "mod", Left,
-                Right);
   if (A.Kind == AtomKind::Broadcast) {
-    std::vector<std::string> Sizes{Right};
+    std::vector<std::string> Sizes{str(A.Right)};
     const Atom *Rest = &A;
     for (AtomRef Inner; (Inner = Rest->Left.asAtom()) && Inner->Kind == A.Kind;
          Rest = Inner.get())
@@ -36,6 +31,11 @@ std::string Printer::str(const Atom &A) {
     llvm::sort(Sizes);
     return "broadcast(" + llvm::join(Sizes, ", ") + ")";
   }
+  std::string Left = str(A.Left);
+  std::string Right = str(A.Right);
+  if (A.Kind == AtomKind::Div || A.Kind == AtomKind::Mod)
+    return text("{0}({1}, {2})", A.Kind == AtomKind::Div ? "div" : "mod", Left,
+                Right);
   return text("{0}({1}, {2})", A.Kind == AtomKind::Min ? "min" : "max",
               std::max(Left, Right), std::min(Left, Right));
 }

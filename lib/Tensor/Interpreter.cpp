@@ -110,13 +110,14 @@ private:
     Column Left;
     Column Right;
     Column Steps;
-    if (A.Kind == sym::AtomKind::Broadcast) {
-      evaluateIndex(sym::spellOutBroadcast(A), Steps, Left);
-      return Left;
-    }
     evaluateIndex(A.Left, Steps, Left);
     Steps.clear();
     evaluateIndex(A.Right, Steps, Right);
+    if (A.Kind == sym::AtomKind::Broadcast) {
+      for (auto [L, R] : llvm::zip(Left, Right))
+        L.Int = std::min(L.Int, R.Int) <= 0 ? 0 : std::max(L.Int, R.Int);
+      return Left;
+    }
     constexpr Op Kinds[] = {Op::Const, Op::FloorDiv, Op::Mod, Op::Min, Op::Max};
     evaluate(Kinds[static_cast<int>(A.Kind)], DType::I64,
              {Left.data(), Right.data()}, Left);

@@ -165,7 +165,8 @@ std::string ExpressionWriter::atom(const sym::Atom &A) {
   if (A.Kind == sym::AtomKind::Symbol)
     return Symbols.lookup(&A);
   if (A.Kind == sym::AtomKind::Broadcast)
-    return index(sym::spellOutBroadcast(A));
+    return text("(long)(max((ulong){0} - 1, (ulong){1} - 1) + 1)",
+                index(A.Left), index(A.Right));
   StringRef Type = indexType(A.Left) == "int" ? indexType(A.Right) : "long";
   std::string Left = index(A.Left);
   std::string Right = index(A.Right);

@@ -4,11 +4,14 @@ ONNX Runtime evaluates each node as it is added. It does so again on inputs that
 noise, and a node that this moves too far is dropped, so that a mismatch is always a fault.
 """
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnxruntime
-from support import Net, reference
+from builder import Builder
+from support import reference
 
 # Relative to a tensor's typical element.
 ROUNDING = 1e-6
@@ -35,6 +38,9 @@ class Tensor:
     value: np.ndarray
     # The value as another correct engine might have it. The same object if it is exact.
     noisy: np.ndarray
+    tolerance: float = TOLERANCE
+    # An input's name for each dynamic axis.
+    axes: dict | None = None
 
     @property
     def shape(self):
@@ -51,15 +57,23 @@ class Tensor:
 
 @dataclass
 class Node:
-    operator: str
+    """One operator, or a block of several that are evaluated and shrunk as one."""
+
+    name: str
+    # Takes a Builder and the operands, and gives the name of each result.
+    build: Callable
     operands: list
-    attributes: dict
     results: list
+
+
+def need(condition):
+    if not condition:
+        raise Unsuitable
 
 
 def typical(array):
     finite = array[np.isfinite(array)].astype("f8")
-    return np.sqrt(np.mean(finite**2)) if finite.size else 0
+    return np.sqrt(np.square(finite).sum() / finite.size) if finite.size else 0
 
 
 def agree(got, wanted, tolerance=TOLERANCE):
@@ -71,28 +85,30 @@ def agree(got, wanted, tolerance=TOLERANCE):
     return np.allclose(got.astype("f8"), wanted.astype("f8"), tolerance, slack, equal_nan=True)
 
 
-def evaluate(operator, operands, attributes, outputs, pick):
-    results = ask_reference(operator, operands, attributes, outputs, pick)
-    x = pick(operands[0]) if operator in SUMMING else None
-    if x is None or x.dtype != "f4":
-        return results
-    reduces = operator.startswith("Reduce")
-    terms = x.size // results[0].size if reduces else x.shape[attributes.get("axis", -1)]
-    if terms <= LONGEST_SUM:
-        return results
-    wide = [y if reduces or isinstance(y, Tensor) else y.astype("f8") for y in operands]
-    results = ask_reference(operator, wide, attributes, outputs, lambda y: pick(y).astype("f8"))
-    return [result.astype("f4") for result in results]
-
-
-def ask_reference(operator, operands, attributes, outputs, pick):
-    net = Net()
-    names = [net.input(data=pick(x)) if isinstance(x, Tensor) else x for x in operands]
-    results = getattr(net, operator)(*names, outputs=outputs, **attributes)
+def ask_reference(node, pick):
+    """The node's results, for the values that `pick` gives its tensors."""
+    net = Builder()
+    names = [
+        net.input(data=pick(x), names=x.axes) if isinstance(x, Tensor) else x for x in node.operands
+    ]
+    model = net.model(*node.build(net, *names))
     try:
-        return reference(net.model(*([results] if outputs == 1 else results)), net.feeds)
+        return reference(model, net.feeds)
     except Exception as refusal:
         raise Unsuitable from refusal
+
+
+def evaluate(node, pick, axis=-1):
+    results = ask_reference(node, pick)
+    x = pick(node.operands[0]) if node.name in SUMMING else None
+    if x is None or x.dtype != "f4":
+        return results
+    reduces = node.name.startswith("Reduce")
+    if (x.size // results[0].size if reduces else x.shape[axis]) <= LONGEST_SUM:
+        return results
+    operands = [y if reduces or isinstance(y, Tensor) else y.astype("f8") for y in node.operands]
+    results = ask_reference(replace(node, operands=operands), lambda y: pick(y).astype("f8"))
+    return [result.astype("f4") for result in results]
 
 
 class Graph:
@@ -102,7 +118,7 @@ class Graph:
         self.strict = seed // TOGETHER % 5 == 2
         self.dynamic = self.chance(0.35)
         self.nodes, self.tensors = [], []
-        self.dynamic_axes = {}
+        self.numbers = itertools.count()
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -112,6 +128,10 @@ class Graph:
 
     def between(self, low, high):
         return int(self.random.integers(low, high + 1))
+
+    def mostly_small(self, low, high):
+        """Each doubling is as likely as the next."""
+        return round(low * (high / low) ** self.random.random())
 
     def size(self, most=65):
         return self.choice([size for size in SIZES if size <= most])
@@ -126,27 +146,54 @@ class Graph:
         low, high = max(limits.min, -128), min(limits.max, 255)
         return np.asarray(self.random.integers(low, high + 1, shape), dtype)
 
-    def input(self, shape, dtype="f4", data=None):
+    def input(self, shape=None, dtype="f4", data=None, dynamic=None):
+        """`dynamic` lists axes that each get a name of their own. Default: some axes, or none."""
         value = self.array(shape, dtype) if data is None else data
-        if self.strict and value.dtype.kind == "f" and value.size > 8 and self.chance(0.5):
+        can_spoil = self.strict and data is None and value.dtype.kind == "f" and value.size > 8
+        if can_spoil and self.chance(0.5):
             value.flat[self.between(0, value.size - 1)] = self.choice([np.nan, np.inf, -np.inf])
         tensor = self.remember(value, value)
         # Equal sizes share a name only sometimes, so some equalities are checked at run time.
-        self.dynamic_axes[tensor.name] = {
+        tensor.axes = {
             axis: f"n{size}{self.choice('aab')}{self.seed}"
             for axis, size in enumerate(value.shape)
-            if self.dynamic and self.chance(0.4)
-        }
+            if self.dynamic and dynamic is None and self.chance(0.4)
+        } | {axis: f"{tensor.name}_{axis}_{self.seed}" for axis in dynamic or ()}
         return tensor
 
     def remember(self, value, noisy):
-        self.tensors.append(Tensor(f"t{len(self.tensors)}", value, noisy))
+        self.tensors.append(Tensor(f"t{next(self.numbers)}", value, noisy))
         return self.tensors[-1]
+
+    def hide(self, *tensors):
+        """Keeps later steps from reading them."""
+        self.tensors = [x for x in self.tensors if not any(x is y for y in tensors)]
 
     def add(self, operator, *operands, rounds=True, jumps=False, outputs=1, **attributes):
         """`rounds` is false if the operator only moves or picks; `jumps` if it is discontinuous."""
-        call = operator, operands, attributes, outputs
-        values = evaluate(*call, lambda x: x.value)
+
+        def build(net, *names):
+            made = getattr(net, operator)(*names, outputs=outputs, **attributes)
+            return [made] if outputs == 1 else made
+
+        node = Node(operator, build, list(operands), [])
+        return self.append(node, rounds, jumps, attributes.get("axis", -1))
+
+    def add_block(self, name, build, *operands, rounds=True, jumps=False):
+        """`build` adds any number of operators to a Builder, and gives one name or a list."""
+
+        def listed(net, *names):
+            made = build(net, *names)
+            return [made] if isinstance(made, str) else made
+
+        node = Node(name, listed, list(operands), [])
+        return self.append(node, rounds, jumps, compounds=rounds and not jumps)
+
+    def append(self, node, rounds, jumps, axis=-1, compounds=False):
+        """A node `compounds` if it may enlarge its own rounding errors, as a chain does."""
+        exact = all(x.exact for x in node.operands if isinstance(x, Tensor))
+        need(exact or not jumps)
+        values = evaluate(node, lambda x: x.value, axis)
         floats = [value for value in values if value.dtype.kind == "f"]
         if any(value.size > MOST_ELEMENTS for value in values) or not all(
             (self.strict or np.isfinite(v).all()) and (1e-3 < typical(v) < 1e3 or not v.any())
@@ -154,19 +201,19 @@ class Graph:
         ):
             raise Unsuitable
         twins = values
-        if not all(x.exact for x in operands if isinstance(x, Tensor)):
-            if jumps:
-                raise Unsuitable
-            twins = evaluate(*call, lambda x: x.noisy)
+        if compounds or not exact:
+            twins = evaluate(node, lambda x: self.shake(x.noisy) if compounds else x.noisy, axis)
         if rounds:
-            twins = [self.shake(v) if v.dtype in ("f4", "f8") else v for v in twins]
+            twins = list(map(self.shake, twins))
         if not all(agree(*pair, MOST_NOISE) for pair in zip(twins, values, strict=True)):
             raise Unsuitable
-        results = [self.remember(*pair) for pair in zip(values, twins, strict=True)]
-        self.nodes.append(Node(operator, list(operands), attributes, results))
-        return results[0]
+        node.results = [self.remember(*pair) for pair in zip(values, twins, strict=True)]
+        self.nodes.append(node)
+        return node.results[0]
 
     def shake(self, array):
+        if array.dtype not in ("f4", "f8"):
+            return array
         # Where everything cancels, the result is no measure of the terms.
         size = typical(array) or 1
         return np.asarray(array + self.array(array.shape, array.dtype, ROUNDING * size))
@@ -184,13 +231,10 @@ class Graph:
             if not isinstance(x, Tensor):
                 return x
             if x.name not in names and (x.name in cut or x.name not in makers):
-                names[x.name] = net.input(data=x.value, names=self.dynamic_axes.get(x.name))
+                names[x.name] = net.input(data=x.value, names=x.axes)
             if x.name not in names:
                 node = makers[x.name]
-                count = len(node.results)
-                operands = map(name_of, node.operands)
-                made = getattr(net, node.operator)(*operands, outputs=count, **node.attributes)
-                made = [made] if count == 1 else made
+                made = node.build(net, *map(name_of, node.operands))
                 names.update(zip((r.name for r in node.results), made, strict=True))
             return names[x.name]
 
@@ -199,5 +243,5 @@ class Graph:
 
 def export(parts):
     """One model and its feeds. Each part is a graph, and the arguments of its `add_to`."""
-    net = Net()
+    net = Builder()
     return net.model(*(name for g, *rest in parts for name in g.add_to(net, *rest))), net.feeds

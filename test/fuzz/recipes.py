@@ -1,18 +1,13 @@
-"""The steps that grow a random graph. Each takes the graph and one of its tensors."""
+"""The steps that grow a graph by an operator. Each takes the graph and one of its tensors."""
 
 import math
 
 import numpy as np
-from graphs import Graph, Unsuitable
+from graphs import need
 
 TYPES = ["f4", "f8", "f2", "i4", "i8", "u1", "i1", "?"]
 ONNX_TYPES = dict(zip(TYPES, [1, 11, 10, 6, 7, 2, 3, 9], strict=True))
 SMOOTH = "Sigmoid Tanh Erf Exp Gelu Softplus Softsign HardSwish HardSigmoid Elu LeakyRelu Sin Mish"
-
-
-def need(condition):
-    if not condition:
-        raise Unsuitable
 
 
 def real(x, rank=0):
@@ -184,8 +179,12 @@ def integer_convolution(g, x):
 
 
 def window(g, x):
-    kernel = [g.between(1, min(size, 5)) for size in x.shape[2:]]
-    pads = [g.between(0, size // 2) for size in kernel * 2]
+    """On a tiny map, the kernel may only fit thanks to the padding."""
+    kernel = [g.between(1, min(size + 2, 5)) for size in x.shape[2:]]
+    pads = [
+        g.between(max(0, taps - size + 1) // 2, taps // 2)
+        for taps, size in zip(kernel * 2, x.shape[2:] * 2, strict=True)
+    ]
     return kernel, {"pads": pads, "strides": [g.choice([1, 1, 2]) for _ in kernel]}
 
 
@@ -225,34 +224,3 @@ STEPS = [unary, binary, matmul, convolve] * 3 + [
     *(expand, reduce, reduce, order, scan, normalise, integer_matmul, pool, attend),
     integer_convolution,
 ]
-
-
-def first_shape(g):
-    # Large enough for fast algorithms, slabs and bands.
-    if g.chance(0.08):
-        deep = [1, g.between(60, 140), g.choice([1536, 2 * g.between(400, 600)])]
-        thick = [1, g.between(66, 130), g.between(4, 14), g.between(4, 14)]
-        return g.choice([deep, deep, thick, [3, g.between(200, 400), g.size()]])
-    if g.chance(0.35):
-        return [g.choice([1, 1, 2, 3]), g.size(), g.size(33), g.size(33)]
-    return [0 if g.chance(0.02) else g.size() for _ in range(g.between(0, 3))]
-
-
-def generate(seed):
-    g = Graph(seed)
-    # Small graphs are the most common, as they cost the least for each chance of a fault.
-    wanted = int(5 * 10 ** (g.random.random() ** 2))
-    first = g.input(first_shape(g), g.choice(TYPES + ["f4"] * 20))
-    # What was made large is not wasted on a transpose.
-    opening = [convolve if first.rank == 4 else matmul] * (
-        first.value.size > 5000 and g.chance(0.7)
-    )
-    while len(g.nodes) < wanted:
-        try:
-            with np.errstate(all="ignore"):
-                step = opening.pop(0) if opening else g.choice(STEPS)
-                step(g, g.choice(g.tensors[-g.choice([1, 1, 2, 5, 50]) :]))
-        except Unsuitable:
-            if g.chance(0.02):
-                g.input(first_shape(g))
-    return g

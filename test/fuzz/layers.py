@@ -79,10 +79,11 @@ def recurrent(g, x):
 
 def mask_convolution(g, _):
     """Counts the ones in each window. The counts are whole numbers, and the model relies on it."""
-    channels, filters = g.between(16, 40), g.between(16, 40)
-    shape = [g.between(1, 2), channels, g.between(8, 24), g.between(8, 24)]
+    channels, filters = g.between(24, 40), g.between(24, 40)
+    shape = [g.between(1, 2), channels, g.between(16, 40), g.between(16, 40)]
     # Holes and solid patches that are larger than a window give the least and the greatest count.
-    patches = g.array([shape[0], 1, 6, 6], "?").repeat(4, 2).repeat(4, 3)
+    side, top, left = g.between(5, 7), g.between(0, 3), g.between(0, 3)
+    patches = g.array([shape[0], 1, 9, 9], "?").repeat(side, 2).repeat(side, 3)[:, :, top:, left:]
     data = patches[:, :, : shape[2], : shape[3]].repeat(g.choice([1, channels]), 1)
     mask = g.input(data=data.astype(g.choice(["?", "f4"])))
     kernel, full, is_stored = [filters, channels, 3, 3], 9.0 * channels, g.chance(0.5)

@@ -33,6 +33,8 @@ static Error runPasses(Input &In, const Options &O, OutputSet &Outputs) {
   TC_CHECK(loadTuningRecords(Build, In, C));
 
   for (const std::string &Name : O.PassNames) {
+    if (graph::isRetiredPass(Name))
+      continue;
     const auto *OnGraph = findPass(graph::pipeline(), Name);
     const auto *OnLoops = findPass(loopPipeline(Build.Machine), Name);
     if (!OnGraph && !OnLoops && Name != "lower")

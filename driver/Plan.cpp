@@ -112,14 +112,16 @@ Error checkPassNames(const PassOptions &Passes) {
   auto All = allPasses();
   for (StringRef Name :
        llvm::concat<const std::string>(Passes.PrintBefore, Passes.PrintAfter))
-    if (Name != "all" && !llvm::is_contained(llvm::make_first_range(All), Name))
+    if (Name != "all" && !graph::isRetiredPass(Name) &&
+        !llvm::is_contained(llvm::make_first_range(All), Name))
       return unknownPass(Name);
   for (StringRef Name : Passes.Disabled) {
     if (llvm::is_contained(All, std::pair(Name, true)))
       return usageError(
           "the pass '" + Name + "' cannot be disabled",
           "later stages need it; -O0 makes it do as little as it can");
-    if (!llvm::is_contained(All, std::pair(Name, false)))
+    if (!llvm::is_contained(All, std::pair(Name, false)) &&
+        !graph::isRetiredPass(Name))
       return unknownPass(Name);
   }
   return Error::success();

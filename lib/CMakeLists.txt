@@ -53,11 +53,12 @@ tensorc_library(Mxnet DEPENDS Frontend SOURCES
   Mxnet/Reshape.cpp Mxnet/Shapes.cpp Mxnet/Symbol.cpp Mxnet/Windows.cpp)
 
 tensorc_library(Transforms DEPENDS Kernels Offload Ops SOURCES
-  Transforms/Common.cpp Transforms/DeadCode.cpp Transforms/Expand.cpp
-  Transforms/FoldBatchNorm.cpp Transforms/FoldConstants.cpp Transforms/Fuse.cpp
+  Transforms/ChooseWinograd.cpp Transforms/Common.cpp Transforms/DeadCode.cpp
+  Transforms/Exactness.cpp Transforms/Expand.cpp Transforms/FoldBatchNorm.cpp
+  Transforms/FoldConstants.cpp Transforms/FoldingPlan.cpp Transforms/Fuse.cpp
   Transforms/Layout.cpp Transforms/Pairs.cpp Transforms/Pipeline.cpp
-  Transforms/Recognize.cpp Transforms/Rewriter.cpp Transforms/Strassen.cpp
-  Transforms/Winograd.cpp)
+  Transforms/Recipes.cpp Transforms/Recognize.cpp Transforms/Rewriter.cpp
+  Transforms/WidenStatistics.cpp Transforms/Winograd.cpp)
 
 tensorc_library(Loop DEPENDS Graph SOURCES
   Loop/Bands.cpp Loop/Cleanup.cpp Loop/Loop.cpp Loop/Lower.cpp

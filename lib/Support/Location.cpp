@@ -9,6 +9,10 @@ void Location::absorb(const Location &Earlier) {
   for (const Origin &O : Origins)
     if (!llvm::is_contained(Merged, O))
       Merged.push_back(O);
+  // A chain of views would otherwise hand on a list as long as itself.
+  constexpr std::ptrdiff_t KeptAtEachEnd = 32;
+  if (std::ssize(Merged) > 2 * KeptAtEachEnd)
+    Merged.erase(Merged.begin() + KeptAtEachEnd, Merged.end() - KeptAtEachEnd);
   Origins = std::move(Merged);
 }
 

@@ -24,6 +24,13 @@ static std::string keyOf(const Node &N, sym::Printer &Symbols) {
     Key += " " + Name + "=" + toText(Attr, Symbols);
   for (const Value &Output : N.Outputs)
     Key += " " + Output->Type.str(Symbols);
+  // Slices of one tensor differ only here, and there may be thousands.
+  visit(N.Body, [&](const Scalar &S) {
+    for (const sym::Expr &Index : S->Indices)
+      Key += " " + std::to_string(Index.offset());
+    if (S.is(Op::Const))
+      Key += " " + numberToText(S->Type, S->Value);
+  });
   return Key;
 }
 

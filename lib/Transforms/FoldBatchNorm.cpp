@@ -37,6 +37,7 @@ static Expected<Value> fold(Builder &B, const Node &Norm, const Node &Conv) {
 }
 
 Error foldBatchNorm(Graph &G) {
+  DenseMap<const Tensor *, unsigned> Readers = countUses(G.Main);
   Rewriter R(G);
   TC_CHECK(R.run([&](Node &N, Builder &B) -> Rewriter::Outcome {
     Node *Conv =
@@ -49,6 +50,11 @@ Error foldBatchNorm(Graph &G) {
     if (!allConstantOf(ArrayRef(N.Inputs).drop_front(), Type) ||
         !allConstantOf(ArrayRef(Conv->Inputs).drop_front(), Type) ||
         Conv->Inputs[1]->Data->count() == 0)
+      return keep();
+    // Weights that another layer uses too would be stored twice.
+    constexpr int64_t SmallBytes = 4096;
+    if (Readers.lookup(Conv->Inputs[1].get()) > 1 &&
+        Conv->Inputs[1]->Data->bytes() > SmallBytes)
       return keep();
     return replaceWith(fold(B, N, *Conv));
   }));

@@ -9,6 +9,54 @@ namespace {
 constexpr unsigned MaxFusedNodes = 400;
 /// A reduction's body and its epilogue are repeated for each accumulator.
 constexpr unsigned MaxNodesInReduction = 48;
+constexpr size_t MaxInputs = 64;
+
+/// The part of an index that changes from element to element.
+struct IndexWork {
+  unsigned Atoms = 0;
+  unsigned Divisions = 0;
+
+  /// Returns whether \p E has an axis in it.
+  bool add(const sym::Expr &E) {
+    bool Varies = false;
+    for (const sym::Term &T : E.terms())
+      for (const sym::AtomRef &A : T.Factors)
+        Varies |= add(*A);
+    return Varies;
+  }
+
+  bool add(const sym::Atom &A) {
+    bool Varies = A.HasExtent;
+    if (A.Kind != sym::AtomKind::Symbol) {
+      Varies = add(A.Left);
+      Varies |= add(A.Right);
+    }
+    Atoms += Varies ? 1 : 0;
+    Divisions +=
+        Varies && (A.Kind == sym::AtomKind::Div || A.Kind == sym::AtomKind::Mod)
+            ? 1
+            : 0;
+    return Varies;
+  }
+};
+
+/// Indices that do not simplify multiply in size with each view that is
+/// inlined. Past these limits, the tensor between two views is stored instead.
+bool hasModestIndices(const Scalar &Body) {
+  constexpr unsigned MaxAtoms = 8192;
+  constexpr IndexWork Most{.Atoms = 256, .Divisions = 48};
+  bool IsModest = true;
+  visit(Body, [&](const Scalar &S) {
+    for (const sym::Expr &Index : S->Indices) {
+      IndexWork Work;
+      IsModest &= sym::countAtoms(Index) <= MaxAtoms;
+      if (IsModest)
+        Work.add(Index);
+      IsModest &= Work.Atoms <= Most.Atoms && Work.Divisions <= Most.Divisions;
+    }
+  });
+  return IsModest;
+}
 
 bool reduces(const Node &N) { return contains(N.Body, Op::Reduce); }
 
@@ -140,22 +188,30 @@ private:
   /// Inlines the latest producer that \p Wanted accepts and that is worth it.
   bool pull(Node &Consumer, function_ref<bool(const Node &)> Wanted,
             bool OnlyUser = true) {
-    std::optional<unsigned> Best;
-    for (auto [Slot, Input] : llvm::enumerate(Consumer.Inputs)) {
-      const Node *Producer = Input->Producer;
-      if (!Local.contains(Producer) || !Wanted(*Producer) ||
-          (OnlyUser && Uses[Input.get()] != 1) ||
-          (Best && Local[Producer] < Local[Consumer.Inputs[*Best]->Producer]))
+    if (Consumer.Inputs.size() > MaxInputs)
+      return false;
+    std::vector<std::pair<size_t, unsigned>> Candidates;
+    for (auto [Slot, Input] : llvm::enumerate(Consumer.Inputs))
+      if (auto Found = Local.find(Input->Producer);
+          Found != Local.end() && (!OnlyUser || Uses[Input.get()] == 1) &&
+          !TooInvolved.contains({&Consumer, Input->Producer}))
+        Candidates.emplace_back(Found->second, Slot);
+    llvm::sort(Candidates, std::greater());
+    for (unsigned Slot : llvm::make_second_range(Candidates)) {
+      const Node &Producer = *Consumer.Inputs[Slot]->Producer;
+      if (Consumer.Inputs.size() - 1 + Producer.Inputs.size() > MaxInputs ||
+          !Wanted(Producer) ||
+          !isProfitable(Consumer, Producer, Access(Consumer, Slot)))
         continue;
-      if (isProfitable(Consumer, *Producer, Access(Consumer, Slot)))
-        Best = Slot;
+      if (inlineInput(Consumer, Slot))
+        return true;
+      TooInvolved.insert({&Consumer, &Producer});
     }
-    if (Best)
-      inlineInput(Consumer, *Best);
-    return Best.has_value();
+    return false;
   }
 
-  void inlineInput(Node &Consumer, unsigned Slot) {
+  /// Fails, and changes nothing, if the indices would grow too large.
+  bool inlineInput(Node &Consumer, unsigned Slot) {
     std::vector<Value> Old = Consumer.Inputs;
     const Node &Producer = *Old[Slot]->Producer;
     Scalar Source = mapLoads(Producer.Body, [&](const ScalarNode &Load) {
@@ -167,6 +223,8 @@ private:
       return guard(instantiate(Source, Producer.Axes, Load.Indices),
                    Load.mask());
     });
+    if (!hasModestIndices(Body))
+      return false;
     std::vector<Value> Tensors = Old;
     llvm::append_range(Tensors, Producer.Inputs);
     // Sharing can fold a select away, and with it the only load of an input.
@@ -178,6 +236,7 @@ private:
       ++Uses[Input.get()];
     for (const Value &Input : Old)
       release(Input);
+    return true;
   }
 
   void release(const Value &V) {
@@ -189,6 +248,8 @@ private:
   DenseMap<const Tensor *, unsigned> Uses;
   /// The computes of the region at hand, and their positions.
   DenseMap<const Node *, size_t> Local;
+  /// Consumers and producers that inlineInput() could not join.
+  DenseSet<std::pair<const Node *, const Node *>> TooInvolved;
 };
 
 } // namespace

@@ -36,6 +36,13 @@ struct Quantized {
   Scalar Offset;
 };
 
+/// The element at any place of a tensor. It is found once, because at a
+/// particular place it may fold into something else, as padding does.
+struct Source {
+  std::vector<Symbol> Axes;
+  Quantized Element;
+};
+
 Scalar integer(int Value) { return constant(DType::I32, Value); }
 
 class Pairing {
@@ -69,6 +76,7 @@ public:
       Scale = Q->Scale ? Scale * Q->Scale : Scale;
       HasQuads &= Q->Offset && Any->Offset && IsFixed(Q->Offset);
       Offsets.push_back(Q->Offset);
+      Sources.push_back({std::move(All), *Any});
     }
     Options.tally(HasQuads ? "products in fours" : "paired products");
     Scalar Exact = HasQuads ? sumQuads(Offsets) : sumPairs();
@@ -114,17 +122,17 @@ private:
   /// Looks through views and padding for what makes the element.
   std::optional<Quantized> resolve(const ScalarNode &Load, unsigned Depth = 0) {
     constexpr unsigned Deepest = 4;
-    const Node *Source = Tensors[Load.Slot]->Producer;
-    if (!Source || Source->Kind != NodeKind::Compute || Load.hasLookup() ||
+    const Node *Producer = Tensors[Load.Slot]->Producer;
+    if (!Producer || Producer->Kind != NodeKind::Compute || Load.hasLookup() ||
         Depth > Deepest)
       return std::nullopt;
-    Scalar Body = instantiate(mapLoads(Source->Body,
+    Scalar Body = instantiate(mapLoads(Producer->Body,
                                        [&](const ScalarNode &Inner) {
                                          return withSlot(Inner, Tensors.size() +
                                                                     Inner.Slot);
                                        }),
-                              Source->Axes, Load.Indices);
-    llvm::append_range(Tensors, Source->Inputs);
+                              Producer->Axes, Load.Indices);
+    llvm::append_range(Tensors, Producer->Inputs);
     std::optional<Quantized> Found;
     if (Body.is(Op::Load))
       Found = resolve(*Body, Depth + 1);
@@ -183,8 +191,9 @@ private:
 
   /// An i32 holds \p Count elements that are spread evenly over the axis, so
   /// that vectors of each are plain loads.
-  Scalar readWords(const ScalarNode &Load, int Count, const Symbol &New,
+  Scalar readWords(size_t Side, int Count, const Symbol &New,
                    function_ref<Scalar(const Quantized &)> Field) {
+    const ScalarNode &Load = *factors()[Side];
     const Symbol &Old = Sum->Axes[Packed];
     size_t Axis = llvm::find(Load.Indices, Expr(Old)) - Load.Indices.begin();
     Shape Dims = Tensors[Load.Slot]->shape();
@@ -196,7 +205,7 @@ private:
       Shape At(Axes.begin(), Axes.end());
       At[Axis] += New.extent() * Part;
       Scalar Element = guard(
-          Field(resolve(*load(Load.Slot, Load.Type, At)).value_or(Quantized())),
+          instantiate(Field(Sources[Side].Element), Sources[Side].Axes, At),
           inRange(At[Axis], Old.extent()));
       Element = apply(Op::And, {Element, integer((1 << Bits) - 1)});
       Word =
@@ -213,8 +222,8 @@ private:
   Scalar sumPairs() {
     std::vector<Symbol> Axes = axesFor(2);
     std::vector<Scalar> Words;
-    for (const Scalar &Load : factors())
-      Words.push_back(readWords(*Load, 2, Axes[Packed],
+    for (size_t Side : {0, 1})
+      Words.push_back(readWords(Side, 2, Axes[Packed],
                                 [](const Quantized &Q) { return Q.Whole; }));
     return reduce(Op::Add, Axes, tensorc::apply(Op::PairDot, Words));
   }
@@ -242,10 +251,9 @@ private:
         Offsets[0].isConstant(128) && !Offsets[1].isConstant(128) ? 0 : 1;
     std::vector<Symbol> Axes = axesFor(4);
     auto Read = [&](size_t Side, int Bias) {
-      return readWords(*factors()[Side], 4, Axes[Packed],
-                       [&](const Quantized &Q) {
-                         return Q.Whole + (Q.Offset - integer(Bias));
-                       });
+      return readWords(Side, 4, Axes[Packed], [&](const Quantized &Q) {
+        return Q.Whole + (Q.Offset - integer(Bias));
+      });
     };
     auto Dot = [&](const Scalar &U, const Scalar &S) {
       return reduce(Op::Add, Axes, apply(Op::QuadDot, {U, S}));
@@ -268,7 +276,8 @@ private:
   Builder &B;
   std::vector<Value> Tensors;
   Scalar Sum;
-  size_t Packed = 0; ///< Among the sum's axes.
+  SmallVector<Source, 2> Sources; ///< Of the two factors.
+  size_t Packed = 0;              ///< Among the sum's axes.
 };
 
 } // namespace

@@ -13,8 +13,8 @@ Error recognizeGelu(Graph &G);
 Error recognizeAttention(Graph &G);
 Error foldBatchNorm(Graph &G);
 Error useWinograd(Graph &G);
-Error useStrassen(Graph &G);
 Error expandOperators(Graph &G);
+Error widenStatistics(Graph &G);
 Error pairProducts(Graph &G);
 /// Whether pairProducts does anything with these settings.
 bool hasPairProducts(const Settings &Options);
@@ -24,5 +24,7 @@ Error chooseLayouts(Graph &G);
 
 /// From `graph` to `opt-graph`, in order.
 ArrayRef<Pass<Graph>> pipeline();
+/// Whether a release had this pass, which is gone. Its name still does no harm.
+inline bool isRetiredPass(StringRef Name) { return Name == "strassen"; }
 
 } // namespace tensorc::graph

@@ -1,12 +1,6 @@
-// Winograd's minimal filtering for 3x3 convolutions of stride one.
-//
-// An output tile of m x m takes (m + 2)^2 multiplications for each pair of
-// channels, instead of 9 m^2. The convolution becomes three computes: a
-// transform of the input, a matmul for each position in a tile, and a transform
-// back, which takes the epilogue. The weights are transformed at compile time.
-#include "Transforms/FastProducts.h"
-#include "Transforms/Passes.h"
-#include "Transforms/Rewriter.h"
+#include "Transforms/Winograd.h"
+
+#include "Transforms/Recipes.h"
 
 namespace tensorc::graph {
 using sym::Expr;
@@ -78,8 +72,8 @@ constexpr Algorithm Algorithms[] = {{2, spreadTwo, collectTwo, filterTwo},
 /// Element (\p Row, \p Column) of a square that is transformed down its columns
 /// and then along its rows. Once a schedule has unrolled those two, the choices
 /// fold away and the elements share their sums.
-Scalar transformSquare(Transform Apply, int64_t Side, const Expr &Row,
-                       const Expr &Column,
+Scalar transformSquare(function_ref<Line(const Line &)> Apply, int64_t Side,
+                       const Expr &Row, const Expr &Column,
                        function_ref<Scalar(int64_t, int64_t)> Element) {
   Line Across;
   for (int64_t J = 0; J < Side; ++J) {
@@ -91,65 +85,28 @@ Scalar transformSquare(Transform Apply, int64_t Side, const Expr &Row,
   return choose(Column, Apply(Across));
 }
 
-/// The cycles that a convolution takes with \p A, or directly if that is null.
-double estimateCycles(const Node &Conv, const Algorithm *A, const Target &T) {
-  constexpr int64_t TypicalSide = 224;
-  constexpr double TransformBytesPerCycle = 7;
-  const Shape &Out = Conv.Outputs[0]->shape();
-  int64_t Side = A ? A->Outputs : 1;
-  auto Tiles = static_cast<double>(
-      sym::estimate(Out[0], 1) *
-      sym::estimate(sym::ceilDiv(Out[2], Side) * sym::ceilDiv(Out[3], Side),
-                    TypicalSide));
-  auto Channels = static_cast<double>(Conv.Inputs[1]->shape()[1].offset());
-  auto Filters = static_cast<double>(Out[1].offset());
-  return A ? fastProductCycles(static_cast<double>(A->points() * A->points()),
-                               Tiles, Channels, Filters, T,
-                               TransformBytesPerCycle)
-           : productCycles(Tiles, 9 * Channels * Filters, T);
-}
-
-Shape attribute(const Node &N, StringRef Name, const Shape &Default) {
-  auto It = N.Attrs.find(Name);
-  return It == N.Attrs.end() ? Default : std::get<Shape>(It->second);
-}
-
-/// Such as weights with a batch normalisation folded in, which are not yet one
-/// constant.
-bool followsFromConstants(const Value &V, unsigned Depth = 4) {
-  const Node *N = V->Producer;
-  return V->Data || (Depth > 0 && N && N->Kind == NodeKind::Operator &&
-                     V->Type.isStatic() &&
-                     llvm::all_of(N->Inputs, [&](const Value &Input) {
-                       return !Input || followsFromConstants(Input, Depth - 1);
-                     }));
-}
-
-bool isEligible(const Node &N) {
-  constexpr int64_t FewestChannels = 16;
-  if (!N.is("Conv") || N.Inputs[0]->element() != DType::F32 ||
-      !followsFromConstants(N.Inputs[1]))
-    return false;
-  const Shape &Weights = N.Inputs[1]->shape();
-  auto Padding = N.Attrs.find("auto_pad");
-  return Weights == Shape{Weights[0], N.Inputs[0]->shape()[1], 3, 3} &&
-         std::min(Weights[0].offset(), Weights[1].offset()) >= FewestChannels &&
-         attribute(N, "strides", {1, 1}) == Shape{1, 1} &&
-         attribute(N, "dilations", {1, 1}) == Shape{1, 1} &&
-         (Padding == N.Attrs.end() || Padding->second == Attribute("NOTSET"));
+/// The same as a constant, which is computed when the weights are written.
+Value folded(const Value &Step, const ConstantRef &Operand) {
+  return makeConstant(Step->Type, llvm::cantFail(Constant::fromRecipe(
+                                      recipeOf(*Step->Producer, {Operand}))));
 }
 
 /// As [point][point][filter][channel]. The axes are moved first and transformed
 /// one at a time, which is the least work for the interpreter.
-Value transformWeights(Builder &B, const Value &Weights, const Algorithm &A) {
+Value transformOnce(const Value &Weights, const Algorithm &A) {
+  Region Scratch;
+  Builder B(Scratch);
   std::vector<double> Matrix = A.Filter();
   Shape Dims{3, 3, Weights->shape()[0], Weights->shape()[1]};
-  Value Result = B.compute(DType::F32, Dims, [&](Indices I) {
-    return B.read(Weights, {I[2], I[3], I[0], I[1]});
-  });
+  Value Result =
+      folded(B.compute(DType::F32, Dims,
+                       [&](Indices I) {
+                         return B.read(Weights, {I[2], I[3], I[0], I[1]});
+                       }),
+             Weights->Data);
   for (size_t Axis : {0, 1}) {
     Dims[Axis] = A.points();
-    Result = B.compute(DType::F32, Dims, [&](Indices I) {
+    Value Step = B.compute(DType::F32, Dims, [&](Indices I) {
       Scalar Sum = constant(DType::F32, -0.0);
       Shape At = I;
       for (size_t Tap = 0; Tap < 3; ++Tap) {
@@ -161,16 +118,54 @@ Value transformWeights(Builder &B, const Value &Weights, const Algorithm &A) {
       }
       return Sum;
     });
+    Result = folded(Step, Result->Data);
   }
   return Result;
 }
 
-Value rewriteConv(Builder &B, const Node &Conv, const Algorithm &A) {
+/// As [point][point][channel][filter], so that vectors run along the filters.
+Value transformInEachCall(Builder &B, const Value &Weights,
+                          const Algorithm &A) {
+  std::vector<double> Matrix = A.Filter();
+  auto Apply = [&](const Line &Taps) {
+    Line Points;
+    for (size_t Row = 0; Row < Matrix.size(); Row += 3) {
+      Scalar &Sum = Points.emplace_back(constant(DType::F32, -0.0));
+      for (size_t Tap = 0; Tap < 3; ++Tap)
+        if (Matrix[Row + Tap] != 0)
+          Sum = Sum + Taps[Tap] * Matrix[Row + Tap];
+    }
+    return Points;
+  };
+  Shape Dims{3, 3, Weights->shape()[1], Weights->shape()[0]};
+  Value Moved = B.compute(DType::F32, Dims, [&](Indices I) {
+    return B.read(Weights, {I[3], I[2], I[0], I[1]});
+  });
+  Dims[0] = Dims[1] = A.points();
+  return B.compute(DType::F32, Dims, [&](Indices I) {
+    return transformSquare(Apply, 3, I[0], I[1], [&](int64_t Y, int64_t Z) {
+      return B.read(Moved, {Y, Z, I[2], I[3]});
+    });
+  });
+}
+
+} // namespace
+
+Shape listAttribute(const Node &N, StringRef Name, const Shape &Default) {
+  auto It = N.Attrs.find(Name);
+  return It == N.Attrs.end() ? Default : std::get<Shape>(It->second);
+}
+
+Value convolveByWinograd(Builder &B, const Node &Conv, int64_t Side,
+                         const ConstantRef &Stored) {
+  const Algorithm &A = Algorithms[Side == 2 ? 0 : 1];
   Value X = Conv.Inputs[0];
   const Shape &In = X->shape();
   const Shape &Out = Conv.Outputs[0]->shape();
-  Shape Pads = attribute(Conv, "pads", {0, 0});
-  Value Filter = transformWeights(B, Conv.Inputs[1], A);
+  Shape Pads = listAttribute(Conv, "pads", {0, 0});
+  Value Filter =
+      Stored ? transformOnce(makeConstant(Conv.Inputs[1]->Type, Stored), A)
+             : transformInEachCall(B, Conv.Inputs[1], A);
 
   // Both intermediates are [point][point][batch][tile row][tile
   // column][channel].
@@ -193,7 +188,8 @@ Value rewriteConv(Builder &B, const Node &Conv, const Algorithm &A) {
   Value Product = B.compute(DType::F32, Dims, [&](Indices I) {
     return Builder::sum(In[1], [&](Indices K) {
       return B.read(Spread, {I[0], I[1], I[2], I[3], I[4], K[0]}) *
-             B.read(Filter, {I[0], I[1], I[5], K[0]});
+             (Stored ? B.read(Filter, {I[0], I[1], I[5], K[0]})
+                     : B.read(Filter, {I[0], I[1], K[0], I[5]}));
     });
   });
   return B.compute(DType::F32, Out, [&](Indices I) {
@@ -204,30 +200,6 @@ Value rewriteConv(Builder &B, const Node &Conv, const Algorithm &A) {
                                   sym::floorDiv(I[3], A.Outputs), I[1]});
         });
     return Conv.Inputs.size() > 2 ? Sum + B.read(Conv.Inputs[2], I[1]) : Sum;
-  });
-}
-
-} // namespace
-
-Error useWinograd(Graph &G) {
-  if (!allowsFastProducts(G.Options))
-    return Error::success();
-  TC_TRY(Target T, resolveTarget(G.Options.Machine));
-  return Rewriter(G).run([&](Node &N, Builder &B) -> Rewriter::Outcome {
-    if (!isEligible(N) || (producerOf(N.Inputs[0], "DequantizeLinear") &&
-                           hasPairProducts(G.Options)))
-      return keep();
-    const Algorithm *Best = nullptr;
-    for (const Algorithm &A : Algorithms)
-      if (estimateCycles(N, &A, T) < estimateCycles(N, Best, T))
-        Best = &A;
-    if (!Best)
-      return keep();
-    G.Options.tally(Best->Outputs == 2 ? "Winograd F(2x2)" : "Winograd F(4x4)");
-    for (const auto &Inner : N.Regions[0].Nodes)
-      if (Inner->hasEffects())
-        B.add(std::move(*Inner));
-    return replaceWith(rewriteConv(B, N, *Best));
   });
 }
 

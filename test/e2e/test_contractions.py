@@ -1,6 +1,5 @@
 """The register-tiled schedule, at sizes that leave every kind of remainder."""
 
-import numpy as np
 import pytest
 from support import Net, assert_close, reference
 
@@ -53,35 +52,11 @@ def test_a_deep_sum_is_cut_into_slabs(work, names):
     work.check(net, net.Add(net.Tanh(net.MatMul(x, net.normal(4608, 589, scale=0.01))), 1.0))
 
 
-def has_seven_products(work, model, *flags):
-    return b"[i0 < 7," in work.tensorc(work.save(model), "--emit=opt-graph", "-o-", *flags).stdout
-
-
-@pytest.mark.parametrize("rows", [96, 131])
-def test_strassen(work, rows):
-    net = Net()
-    x = net.input(2, rows, 770)
-    y = net.Add(net.Gelu(net.MatMul(x, net.normal(770, 770, scale=0.04))), x)
-    assert has_seven_products(work, net.model(y), "--cpu=x86-64-v3")
-    assert not has_seven_products(work, net.model(y), "--math=strict")
-    work.check(net, y)
-
-
-def test_strassen_at_any_length(work):
+def test_a_wide_product_at_any_length(work):
     net = Net()
     y = net.MatMul(net.input(1, 1, 768, names={0: "batch", 1: "length"}), net.normal(768, 810))
-    assert has_seven_products(work, net.model(y), "--cpu=x86-64-v3")
     sizes = [(1, 0), (1, 1), (3, 2), (2, 47), (1, 48), (2, 49), (1, 133)]
     work.check(net, y, feeds=[{"x0": net.normal(*size, 768)} for size in sizes])
-
-
-def test_a_nan_stays_in_its_sample(work):
-    net = Net()
-    weights = net.normal(768, 768)
-    outputs = [net.MatMul(net.input(*shape), weights) for shape in [(130, 768), (2, 99, 768)]]
-    net.feeds["x0"][0, 0] = net.feeds["x1"][0, -1, 0] = np.nan
-    for result in work.load(net.model(*outputs)).run(**net.feeds):
-        assert np.isnan(result[0]).any() and np.isfinite(result[1:]).all()
 
 
 def test_every_width_of_a_dynamic_window(work):
@@ -156,13 +131,3 @@ def test_other_levels(work, flag):
         stored = sum(len(w.raw_data) for w in net.weights)
         padding = 64 * 4
         assert compiled.description["memory"]["weights_size"] <= stored + padding
-
-
-def test_strict_math_keeps_a_nan_in_its_window(work):
-    net = Net()
-    y = net.Conv(net.input(1, 64, 28, 28), net.normal(64, 64, 3, 3), pads=[1, 1, 1, 1])
-    net.feeds["x0"][0, 5, 10, 10] = np.nan
-    (result,) = work.load(net.model(y), "--math=strict").run(**net.feeds)
-    window = np.zeros(result.shape, bool)
-    window[:, :, 9:12, 9:12] = True
-    np.testing.assert_array_equal(np.isnan(result), window)

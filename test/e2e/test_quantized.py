@@ -64,6 +64,16 @@ def test_scales_move_out_of_a_convolution(work, image, weights, attributes, dtyp
     work.check(net, y)
 
 
+@pytest.mark.parametrize(("side", "kernel"), [(1, 3), (1, 5), (2, 5)])
+@pytest.mark.parametrize("group", [1, 4])
+def test_a_map_that_is_smaller_than_the_window(work, side, kernel, group):
+    net = Net()
+    x = dequantized(net, net.input(data=integers(net, "u1", 1, 4, side, side)))
+    w = dequantized(net, integers(net, "i1", 4, 4 // group, kernel, kernel))
+    y = net.Conv(x, w, group=group, pads=[kernel // 2] * 4)
+    work.check(net, y, cpus=["cascadelake", "x86-64"])
+
+
 def test_scales_that_vary_along_the_sum_stay_in_it(work):
     net = Net()
     x = dequantized(net, net.input(data=integers(net, "u1", 9, 20)), (20,), axis=1)

@@ -165,6 +165,22 @@ TEST(Sym, OverflowIsNeverLost) {
   }
 }
 
+// Each step uses the last several times, which no rule can simplify.
+TEST(Sym, StaysRightBeyondItsBudget) {
+  Symbol N("N");
+  auto Step = [](const Expr &E) {
+    return max(floorDiv(E * 3, 5), mod(E, 1009)) + min(E, 700);
+  };
+  Expr Symbolic = N;
+  Expr Known = 12345;
+  while (countAtoms(Symbolic) < 5000) {
+    Symbolic = Step(Symbolic);
+    Known = Step(Known);
+    EXPECT_EQ(substitute(Symbolic, {{N.key(), 12345}}).constant(),
+              Known.offset());
+  }
+}
+
 TEST(Sym, ProvesWithSymbolicBounds) {
   Symbol N("N");
   Symbol I("i", N);

@@ -1,0 +1,127 @@
+// Everything that can be folded is taken at first. Large constants that are
+// made from each other form a family. While what a family leaves in the
+// artifact outweighs what it brought from the model, its last folds are undone.
+#include "Transforms/FoldingPlan.h"
+
+#include "Target/WeightGrowth.h"
+#include "Transforms/Recipes.h"
+
+#include "llvm/ADT/EquivalenceClasses.h"
+
+namespace tensorc::graph {
+namespace {
+
+constexpr int64_t AlwaysSmall = 4096;
+
+int64_t bytesIn(const Value &V) { return V->Type.bytes().offset(); }
+bool isLarge(const Value &V) { return bytesIn(V) > AlwaysSmall; }
+
+class Planner {
+public:
+  explicit Planner(Graph &G) : G(G), ForSize(G.Options.OptLevel == 's') {}
+
+  DenseSet<const Node *> plan() {
+    std::vector<const Node *> Order;
+    walk(G.Main, [&](const Node &N) {
+      if (!isFoldable(N))
+        return;
+      Folded.insert(&N);
+      Order.push_back(&N);
+      relate(N);
+    });
+    for (const Node *N : Order)
+      credit(*N);
+    walkRegions(G.Main, [&](const Region &R) {
+      store(R.Results);
+      for (const auto &N : R.Nodes)
+        if (!Folded.contains(N.get()))
+          store(N->Inputs);
+    });
+    for (const Node *N : llvm::reverse(Order)) {
+      const Value &Result = N->Outputs[0];
+      if (!Stored.contains(Result.get()) || roomOf(Result) >= 0)
+        continue;
+      Folded.erase(N);
+      roomOf(Result) += bytesIn(Result);
+      store(N->Inputs);
+    }
+    return std::move(Folded);
+  }
+
+private:
+  [[nodiscard]] bool isConstant(const Value &V) const {
+    return V && (V->Data || Folded.contains(V->Producer));
+  }
+
+  /// A broadcast is cheaper to index than to store.
+  [[nodiscard]] bool isFoldable(const Node &N) const {
+    int64_t InputBytes = 0;
+    int64_t LargestInput = 0;
+    for (const Value &Input : N.Inputs) {
+      if (!isConstant(Input))
+        return false;
+      InputBytes += bytesIn(Input);
+      LargestInput = std::max(LargestInput, Input->Type.count().offset());
+    }
+    return isStaticCompute(N) &&
+           bytesIn(N.Outputs[0]) <=
+               std::max({AlwaysSmall, InputBytes * 4, LargestInput * 4});
+  }
+
+  void relate(const Node &N) {
+    for (const Value &Input : N.Inputs)
+      if (isLarge(Input) && isLarge(N.Outputs[0]))
+        Families.unionSets(Input.get(), N.Outputs[0].get());
+  }
+
+  /// The bytes that the family of \p V may still add to the artifact.
+  int64_t &roomOf(const Value &V) {
+    return Room[Families.getOrInsertLeaderValue(V.get())];
+  }
+
+  /// Narrow weights may also be widened once, so that no call converts them.
+  [[nodiscard]] int64_t allowanceFor(const Value &V) const {
+    int64_t AsFloats = V->Type.count().offset() * 4;
+    if (ForSize)
+      return bytesIn(V);
+    return bytesIn(V) + (AsFloats > bytesIn(V) ? AsFloats : bytesIn(V) / 32);
+  }
+
+  void credit(const Node &N) {
+    const Value &Result = N.Outputs[0];
+    if (!isLarge(Result))
+      return;
+    for (const Value &Input : N.Inputs)
+      if (!isLarge(Input) ||
+          (Input->Data && Credited.insert(Input.get()).second))
+        roomOf(Result) += allowanceFor(Input);
+    // Padding, such as a transposed convolution's, saves a mask in its loops.
+    if (N.Body.is(Op::Load) && N.Body->mask())
+      for (const Value &Input : N.Inputs)
+        roomOf(Result) += std::clamp<int64_t>(
+            bytesIn(Result) - bytesIn(Input), 0,
+            static_cast<int64_t>(static_cast<double>(bytesIn(Input)) *
+                                 allowedWeightGrowth(G.Options)));
+  }
+
+  void store(ArrayRef<Value> Values) {
+    for (const Value &V : Values)
+      if (isConstant(V) && isLarge(V) && Stored.insert(V.get()).second)
+        roomOf(V) -= bytesIn(V);
+  }
+
+  Graph &G;
+  bool ForSize;
+  DenseSet<const Node *> Folded;
+  /// The large constants that something reads at run time.
+  DenseSet<const Tensor *> Stored;
+  DenseSet<const Tensor *> Credited;
+  llvm::EquivalenceClasses<const Tensor *> Families;
+  DenseMap<const Tensor *, int64_t> Room;
+};
+
+} // namespace
+
+DenseSet<const Node *> planFolding(Graph &G) { return Planner(G).plan(); }
+
+} // namespace tensorc::graph

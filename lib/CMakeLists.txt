@@ -68,7 +68,8 @@ tensorc_library(Loop DEPENDS Graph SOURCES
 tensorc_library(Schedule DEPENDS Loop SOURCES
   Schedule/Choices.cpp Schedule/Contraction.cpp Schedule/KernelBuilder.cpp
   Schedule/Nest.cpp Schedule/Point.cpp Schedule/Schedule.cpp
-  Schedule/Sums.cpp)
+  Schedule/Sums.cpp
+  Schedule/WeightPool.cpp)
 
 tensorc_library(Tune DEPENDS Schedule SOURCES Tune/Records.cpp Tune/Search.cpp Tune/Tasks.cpp)
 

@@ -4,8 +4,9 @@
 
 namespace tensorc::loop {
 
-KernelBuilder::KernelBuilder(Module &M, Stmt Call)
-    : M(M), Call(std::move(Call)), Kernel(M.Kernels[this->Call.Callee]) {
+KernelBuilder::KernelBuilder(Module &M, Stmt Call, WeightPool &Pool)
+    : M(M), Pool(Pool), Call(std::move(Call)),
+      Kernel(M.Kernels[this->Call.Callee]) {
   Kernel.Body.clear();
 }
 
@@ -16,7 +17,8 @@ bool KernelBuilder::isConstant(const Scalar &Value) const {
                         return S.hasExtent() && S.extent().isConstant();
                       }) &&
          llvm::all_of(collect(Value, Op::Load), [&](const Scalar &Load) {
-           return M.Main.Buffers[Call.Buffers[Load->Slot]].Data != nullptr;
+           unsigned Slot = Call.Buffers[Load->Slot];
+           return M.Main.Buffers[Slot].Data && Pool.mayRearrange(Slot);
          });
 }
 
@@ -47,40 +49,39 @@ unsigned KernelBuilder::scratch(StringRef Name, DType Type,
   return Kernel.addBuffer({Name.str(), Role::Out, {Type, {Count}}});
 }
 
-/// A broadcast of a few numbers must not become gigabytes of weights.
-static bool isModest(const Recipe &How) {
-  int64_t Most = 1 << 22;
-  for (const ConstantRef &Operand : How.Operands)
-    Most += Operand->count() * MaxLanes;
-  return sym::provablyAtMost(sym::countOf(How.Axes), Most);
+Scalar KernelBuilder::withArguments(const Scalar &Value) const {
+  return mapLoads(Value, [&](const ScalarNode &Load) {
+    return withSlot(Load, Call.Buffers[Load.Slot]);
+  });
 }
 
 unsigned KernelBuilder::prepare(StringRef Name, ArrayRef<sym::Symbol> Axes,
                                 const Scalar &Value) {
-  TensorType Type{Value->Type, {sym::product(sym::extentsOf(Axes))}};
-  if (Type.isStatic() && isConstant(Value)) {
-    std::vector<unsigned> Used;
-    Recipe How{Axes, renumberSlots(Value, Used), {}};
-    for (unsigned Slot : Used)
-      How.Operands.push_back(M.Main.Buffers[Call.Buffers[Slot]].Data);
-    if (isModest(How)) {
-      Buffer Prepared{Name.str(), Role::Constant, Type};
-      Prepared.Data = llvm::cantFail(Constant::fromRecipe(std::move(How)));
-      Call.Buffers.push_back(M.Main.addBuffer(std::move(Prepared)));
-      return Kernel.addBuffer({Name.str(), Role::In, Type});
-    }
-  }
+  TensorType Type{Value->Type, {sym::countOf(Axes)}};
+  if (!Type.isStatic() || !isConstant(Value))
+    return prepareInEachCall(Name, Axes, Value);
+  // A broadcast of a few numbers must not become gigabytes of weights.
+  int64_t Most = 1 << 22;
+  for (const Scalar &Load : collect(Value, Op::Load))
+    Most += buffer(Load->Slot).Type.count().offset() * MaxLanes;
+  if (Type.count().offset() > Most)
+    return prepareInEachCall(Name, Axes, Value);
+  unsigned Slot = Pool.intern(M, Name, Axes, withArguments(Value));
+  Call.Buffers.push_back(Slot);
+  return Kernel.addBuffer({Name.str(), Role::In, Type});
+}
 
+unsigned KernelBuilder::prepareInEachCall(StringRef Name,
+                                          ArrayRef<sym::Symbol> Axes,
+                                          const Scalar &Value) {
+  TensorType Type{Value->Type, {sym::countOf(Axes)}};
   // The host program has its own sizes and buffers.
   sym::Substitution Outside = Kernel.sizesIn(Call);
   std::vector<sym::Symbol> HostAxes;
   for (const sym::Symbol &Axis : Axes)
     Outside[Axis.key()] = HostAxes.emplace_back(
         Axis.name(), sym::substitute(Axis.extent(), Outside));
-  Scalar HostValue =
-      mapLoads(substitute(Value, Outside), [&](const ScalarNode &Load) {
-        return withSlot(Load, Call.Buffers[Load.Slot]);
-      });
+  Scalar HostValue = withArguments(substitute(Value, Outside));
   unsigned Slot = addTemporary(Name, Type);
   Preparations.push_back(addKernel(M, Name, HostAxes, HostValue,
                                    M.Main.at(Slot, sym::offsetOf(HostAxes))));

@@ -3,6 +3,7 @@
 
 #include "Schedule/Nest.h"
 #include "Schedule/Point.h"
+#include "Schedule/WeightPool.h"
 
 namespace tensorc::loop {
 
@@ -12,12 +13,13 @@ using Points = MutableArrayRef<Point>;
 /// the plain kernel and an empty body.
 class KernelBuilder {
 public:
-  KernelBuilder(Module &M, Stmt Call);
+  KernelBuilder(Module &M, Stmt Call, WeightPool &Pool);
 
   [[nodiscard]] const Settings &options() const { return M.Options; }
   [[nodiscard]] const Buffer &buffer(unsigned Slot) const {
     return Kernel.Buffers[Slot];
   }
+  [[nodiscard]] WeightPool &pool() const { return Pool; }
   /// States a choice that the tuner may make: returns what a record has for
   /// it, or else \p Default. Each of \p Options must give correct code.
   int64_t choose(StringRef Name, int64_t Default, ArrayRef<int64_t> Options,
@@ -27,7 +29,8 @@ public:
     return choose(Name, Described, Options, /*IsPremise=*/true);
   }
 
-  /// Whether \p Value follows from weights and loop indices alone.
+  /// Whether \p Value follows from loop indices and from weights that may be
+  /// stored in another form.
   [[nodiscard]] bool isConstant(const Scalar &Value) const;
   /// How many times the host's loops make this call with the same \p Value.
   [[nodiscard]] int64_t repeatsOf(const Scalar &Value) const;
@@ -35,6 +38,9 @@ public:
   /// order: a constant if it can be, else computed by a kernel before this one.
   unsigned prepare(StringRef Name, ArrayRef<sym::Symbol> Axes,
                    const Scalar &Value);
+  /// The same, but never a constant.
+  unsigned prepareInEachCall(StringRef Name, ArrayRef<sym::Symbol> Axes,
+                             const Scalar &Value);
   /// A new parameter of \p Count elements, for the kernel's own use.
   unsigned scratch(StringRef Name, DType Type, const sym::Expr &Count);
 
@@ -86,10 +92,13 @@ public:
 private:
   /// Passes the call a new temporary, and returns the host program's slot.
   unsigned addTemporary(StringRef Name, const TensorType &Type);
+  /// \p Value, loading from the host program's buffers.
+  [[nodiscard]] Scalar withArguments(const Scalar &Value) const;
   Block nested(function_ref<void()> Body);
   void dropUnusedParameters();
 
   Module &M;
+  WeightPool &Pool;
   Stmt Call;
   Function Kernel;
   std::string Key; ///< For tuning records. Set by the first choice.

@@ -56,12 +56,12 @@ static void keepLoops(const Block &Body, const Point &At, KernelBuilder &B) {
 }
 
 static void scheduleCall(Module &M, const Stmt &Call, Scheduler Schedule,
-                         Block &Into) {
+                         WeightPool &Pool, Block &Into) {
   if (M.Kernels[Call.Callee].isOnDevice()) {
     Into.push_back(Call);
     return;
   }
-  KernelBuilder B(M, Call);
+  KernelBuilder B(M, Call, Pool);
   std::optional<Nest> Plain = Nest::match(M.Kernels[Call.Callee]);
   M.Options.tally("loops as written", !Plain);
   if (Plain)
@@ -71,7 +71,7 @@ static void scheduleCall(Module &M, const Stmt &Call, Scheduler Schedule,
   Block Calls = B.finish();
   for (Stmt &S : Calls) {
     if (S.Kind == StmtKind::Call && &S != &Calls.back())
-      scheduleCall(M, S, Schedule, Into);
+      scheduleCall(M, S, Schedule, Pool, Into);
     else
       Into.push_back(std::move(S));
   }
@@ -104,21 +104,34 @@ static void hoistCalls(const Module &M, Stmt &Loop, Block &Before) {
     (IsInvariant(S) ? Before : Loop.Body).push_back(std::move(S));
 }
 
-static void scheduleBlock(Module &M, Block &Body, Scheduler Schedule) {
+static void scheduleBlock(Module &M, Block &Body, Scheduler Schedule,
+                          WeightPool &Pool) {
   for (Stmt &S : std::exchange(Body, {})) {
-    scheduleBlock(M, S.Body, Schedule);
-    scheduleBlock(M, S.Else, Schedule);
+    scheduleBlock(M, S.Body, Schedule, Pool);
+    scheduleBlock(M, S.Else, Schedule, Pool);
     if (S.Kind == StmtKind::For && sym::provablyLess(0, S.Symbol.extent()))
       hoistCalls(M, S, Body);
     if (S.Kind == StmtKind::Call)
-      scheduleCall(M, S, Schedule, Body);
+      scheduleCall(M, S, Schedule, Pool, Body);
     else
       Body.push_back(std::move(S));
   }
 }
 
 void scheduleKernels(Module &M, Scheduler Schedule) {
-  scheduleBlock(M, M.Main.Body, Schedule);
+  const Module Plain = M;
+  const auto &Tally = Plain.Options.Outside.Tally;
+  std::map<StringRef, unsigned> TallyBefore;
+  if (Tally)
+    TallyBefore = *Tally;
+  WeightPool Pool;
+  scheduleBlock(M, M.Main.Body, Schedule, Pool);
+  while (!Pool.settle(M)) {
+    M = Plain;
+    if (Tally)
+      *Tally = TallyBefore;
+    scheduleBlock(M, M.Main.Body, Schedule, Pool);
+  }
   removeUnused(M);
 }
 

@@ -21,7 +21,8 @@ Tiling chosenTiling(const MatrixShape &Shape, const Target &T,
   // Past this many accumulators, every CPU spills.
   constexpr int64_t MostSums = 30;
   Tiling Tile = chooseTiling(Shape, T);
-  Tile.Vectors = B.choose("vectors", Tile.Vectors, {1, 2, 3, 4, 6, 8});
+  if (!Shape.Vectors)
+    Tile.Vectors = B.choose("vectors", Tile.Vectors, {1, 2, 3, 4, 6, 8});
   Tile.Rows = B.choose("rows", std::min(Tile.Rows, MostSums / Tile.Vectors),
                        llvm::to_vector(llvm::seq_inclusive<int64_t>(
                            1, std::min<int64_t>(14, MostSums / Tile.Vectors))));

@@ -86,8 +86,7 @@ public:
     if (shouldPack()) {
       B.options().tally(Packer.isConstant() ? "panels of weights"
                                             : "panels packed in each call");
-      Packer.pack(Full);
-      Packer.pack(Last);
+      Packer.pack(Full, Last);
     }
 
     // A task's panels share the rows that it has brought into cache.
@@ -96,7 +95,7 @@ public:
     Expr Bundles = sym::ceilDiv(PanelCount, Bundle);
     Shape Extents{countOf(C.Batches), Blocks, Bundles,
                   Tile.Slabs,         Bundle, BlockTiles};
-    // Winograd's and Strassen's products each have a part of every row, so a
+    // Winograd's products each have a part of every row, so a
     // thread only keeps its rows if it takes them through all the products.
     size_t Block = Packer.isConstant() && Tile.SplitsRows ? 0 : 1;
     size_t Batch = 1 - Block;
@@ -199,7 +198,8 @@ private:
                       rowStrideBytes(C.Broadcast, Line),
                       0,
                       slabCounts(),
-                      B.repeatsOf(C.Streamed)};
+                      B.repeatsOf(C.Streamed),
+                      sharedPanelVectors(C, B, Lanes)};
     int64_t Elements =
         sym::estimate(countOf(axesUsedBy(C.Broadcast, C.N.Axes)));
     for (const Scalar &Load : collect(C.Broadcast, Op::Load)) {
@@ -229,7 +229,10 @@ private:
     constexpr int64_t ManyTiles = 8;
     constexpr int64_t Deep = 256;
     if (Packer.isConstant())
-      return Packer.addsNothing() || B.options().OptLevel != 's';
+      return true;
+    // Packing takes code and memory.
+    if (B.options().OptLevel == 's' && B.isConstant(C.Streamed))
+      return false;
     // The lines of a deep, strided panel evict each other from the cache.
     return !Packer.isContiguousAlready() ||
            (sym::estimate(Tiles) * B.repeatsOf(C.Streamed) >= ManyTiles &&
@@ -361,10 +364,8 @@ private:
       for (auto [Number, P] : llvm::enumerate(Points)) {
         int64_t First = static_cast<int64_t>(Number) % Group.Vectors * Lanes;
         if (Group.Slot)
-          P.Known[Packer.stored().get()] =
-              load(*Group.Slot, Packer.stored()->Type, Start + First,
-                   First + Lanes > Group.PackedWidth ? P.mask() : Scalar(), {},
-                   Lanes);
+          P.Known[Packer.stored().get()] = load(
+              *Group.Slot, Packer.stored()->Type, Start + First, {}, {}, Lanes);
       }
       B.accumulate(C.Sum, C.Sum->Args[0], Points);
     };

@@ -1,13 +1,19 @@
 #include "cpu/Panels.h"
 
+#include "Target/WeightGrowth.h"
+
 namespace tensorc::cpu {
 using namespace loop;
 using sym::Expr;
 using sym::Symbol;
 
+/// Weights may grow by this many bytes, wherever they may grow at all.
+static constexpr int64_t Trifle = 4096;
+
 PanelPacker::PanelPacker(const Contraction &C, KernelBuilder &B, unsigned Lanes)
     : C(C), B(B), Lanes(Lanes), Packed(stored()), Batches(C.Batches) {
   boundBatches();
+  IsConstant = B.isConstant(Packed) && addsLittle();
 }
 
 const Scalar &PanelPacker::stored() const {
@@ -39,22 +45,36 @@ bool PanelPacker::isContiguousAlready() const {
   });
 }
 
-bool PanelPacker::addsNothing() const {
-  Expr Original;
-  for (const Scalar &Load : collect(C.Streamed, Op::Load))
-    Original += B.buffer(Load->Slot).Type.count();
-  return sym::provablyAtMost(sym::countOf(C.Batches) *
-                                 sym::countOf(C.Sum->Axes) * C.Column.extent(),
-                             Original);
+bool PanelPacker::addsLittle() const {
+  int64_t Original = 0;
+  for (const Scalar &Load : collect(Packed, Op::Load))
+    Original += B.buffer(Load->Slot).Type.count().offset();
+  int64_t Added = sym::estimate(sym::countOf(Batches) *
+                                sym::countOf(C.Sum->Axes) * C.Column.extent()) -
+                  Original;
+  double Growth = allowedWeightGrowth(B.options());
+  return static_cast<double>(Added) <=
+         Growth * static_cast<double>(std::max(Original, Trifle));
+}
+
+/// Whole vectors are aligned, and so a little faster to load.
+bool PanelPacker::mayPad(const Panels &Group) const {
+  if (!IsConstant || !Group.Remaining || !Group.Remaining->isConstant())
+    return true;
+  int64_t Padding = (Group.Vectors * Lanes) - Group.Remaining->offset();
+  int64_t Rows =
+      sym::estimate(sym::countOf(Batches) * sym::countOf(C.Sum->Axes));
+  return Padding == 0 || (allowedWeightGrowth(B.options()) > 0 &&
+                          (Padding * 16 <= sym::estimate(C.Column.extent()) ||
+                           Padding * Rows * bytesOf(Packed->Type) <= Trifle));
 }
 
 void PanelPacker::pack(Panels &Group) {
   if (Group.Count == 0)
     return;
-  Group.PackedWidth = Group.Vectors * Lanes;
-  if (B.options().OptLevel == 's' && Group.Remaining &&
-      Group.Remaining->isConstant())
-    Group.PackedWidth = Group.Remaining->offset();
+  int64_t Width = Group.Vectors * Lanes;
+  Group.PackedWidth =
+      mayPad(Group) ? Width : Group.Remaining.value_or(0).offset();
   Symbol Panel("panel", Group.Count);
   Symbol Within("column", Group.PackedWidth);
   std::vector<Symbol> Axes = Batches;
@@ -65,7 +85,84 @@ void PanelPacker::pack(Panels &Group) {
       Packed, C.Column, Group.FirstColumn + Panel * Group.PackedWidth + Within);
   if (Group.Remaining)
     Value = guard(Value, less(index(Within), index(*Group.Remaining)));
-  Group.Slot = B.prepare("panels", Axes, Value);
+  // Without padding, a row's last vector reaches into the next row. The lanes
+  // that do so are never stored, but the last row needs something to reach
+  // into.
+  if (Group.PackedWidth < Width) {
+    Symbol Position("position", sym::countOf(Axes) + Width - Group.PackedWidth);
+    Value = guard(instantiate(Value, Axes,
+                              sym::unflatten(Position, sym::extentsOf(Axes))),
+                  less(index(Position), index(sym::countOf(Axes))));
+    Axes = {Position};
+  }
+  Group.Slot = IsConstant ? B.prepare("panels", Axes, Value)
+                          : B.prepareInEachCall("panels", Axes, Value);
+}
+
+void PanelPacker::pack(Panels &Full, Panels &Last) {
+  pack(Full);
+  pack(Last);
+  if (!IsConstant)
+    return;
+  PanelReader Reader = readerOf(Full, Last);
+  for (const Scalar &Load : collect(Packed, Op::Load))
+    B.pool().notePanels(B.argument(Load->Slot), Full.Vectors * Lanes,
+                        countSteps(C.N.Value, C.N.Axes), Reader);
+}
+
+/// Null unless the panels hold a whole matrix, transposed or not.
+PanelReader PanelPacker::readerOf(const Panels &Full,
+                                  const Panels &Last) const {
+  if (!Packed.is(Op::Load) || Packed->mask() || Packed->hasLookup() ||
+      !Batches.empty())
+    return nullptr;
+  Expr Depth = sym::countOf(C.Sum->Axes);
+  Expr Row = sym::offsetOf(C.Sum->Axes);
+  const Expr &Columns = C.Column.extent();
+  bool IsTransposed = Packed->Indices[0] == C.Column * Depth + Row;
+  if (B.buffer(Packed->Slot).Type.count() != Depth * Columns ||
+      (!IsTransposed && Packed->Indices[0] != Row * Columns + C.Column))
+    return nullptr;
+  SmallVector<Panels, 2> Groups;
+  for (const Panels &Group : {Full, Last})
+    if (Group.Slot)
+      Groups.emplace_back(Group).Slot = B.argument(*Group.Slot);
+  return [=, Type = Packed->Type](const Scalar &Position, const Scalar &Mask,
+                                  function_ref<unsigned(unsigned)> SlotOf) {
+    // Vectors divide narrow integers faster.
+    DType Narrow =
+        Depth.offset() * Columns.offset() < (1 << 30) ? DType::I32 : DType::I64;
+    auto Number = [&](const Expr &E) { return cast(Narrow, index(E)); };
+    Scalar Length = Number(IsTransposed ? Depth : Columns);
+    Scalar K = cast(Narrow, Position) / Length;
+    Scalar Column = cast(Narrow, Position) - K * Length;
+    if (IsTransposed)
+      std::swap(K, Column);
+    Scalar Element;
+    for (const Panels &Group : Groups) {
+      Scalar Width = Number(Group.PackedWidth);
+      Scalar Own = Column - Number(Group.FirstColumn);
+      Scalar At = Own + (Own / Width * Number(Depth - 1) + K) * Width;
+      Scalar Inside =
+          both(lessEqual(0, Own), less(Own, Width * Number(Group.Count)));
+      Scalar Part =
+          load(SlotOf(Group.Slot.value_or(0)), Type, Expr(0),
+               both(Mask, Inside), cast(DType::I64, At), Position->Lanes);
+      Element = Element ? select(Inside, Part, Element) : Part;
+    }
+    return Element;
+  };
+}
+
+std::optional<int64_t> sharedPanelVectors(const Contraction &C,
+                                          const KernelBuilder &B,
+                                          unsigned Lanes) {
+  for (const Scalar &Load : collect(C.Streamed, Op::Load))
+    if (std::optional<int64_t> Width =
+            B.pool().panelWidth(B.argument(Load->Slot));
+        Width && *Width % Lanes == 0)
+      return *Width / Lanes;
+  return std::nullopt;
 }
 
 } // namespace tensorc::cpu

@@ -23,22 +23,33 @@ public:
 
   /// The streamed factor before it is widened for arithmetic.
   [[nodiscard]] const Scalar &stored() const;
-  [[nodiscard]] bool isConstant() const { return B.isConstant(Packed); }
+  /// Whether the panels are packed at compile time.
+  [[nodiscard]] bool isConstant() const { return IsConstant; }
   [[nodiscard]] bool isContiguousAlready() const;
-  /// Whether the panels would hold no more elements than their sources.
-  [[nodiscard]] bool addsNothing() const;
 
   /// Lays panels out as [batch][panel][depth][column], in their stored type.
-  void pack(Panels &Group);
+  void pack(Panels &Full, Panels &Last);
 
 private:
   void boundBatches();
+  /// Whether constant panels would be little larger than their sources.
+  [[nodiscard]] bool addsLittle() const;
+  [[nodiscard]] bool mayPad(const Panels &Group) const;
+  void pack(Panels &Group);
+  [[nodiscard]] loop::PanelReader readerOf(const Panels &Full,
+                                           const Panels &Last) const;
 
   const loop::Contraction &C;
   loop::KernelBuilder &B;
   unsigned Lanes;
   Scalar Packed; ///< What the panels hold, along Batches.
   std::vector<sym::Symbol> Batches;
+  bool IsConstant = false;
 };
+
+/// The vectors in a panel, if other products with the same weights decide that.
+std::optional<int64_t> sharedPanelVectors(const loop::Contraction &C,
+                                          const loop::KernelBuilder &B,
+                                          unsigned Lanes);
 
 } // namespace tensorc::cpu

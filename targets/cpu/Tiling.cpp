@@ -121,9 +121,11 @@ int64_t chooseBlock(const MatrixShape &Shape, const Tiling &Tile,
 
 Tiling chooseTiling(const MatrixShape &Shape, const Target &T) {
   constexpr int64_t Widest = 8;
-  Tiling Best{1, 1, 1, 1, 1};
-  double BestCycles = totalCycles(Shape, 1, 1, T);
-  for (int64_t Vectors = 1; Vectors <= Widest; ++Vectors) {
+  int64_t Narrowest = Shape.Vectors.value_or(1);
+  Tiling Best{1, Narrowest, 1, 1, 1};
+  double BestCycles = totalCycles(Shape, 1, Narrowest, T);
+  for (int64_t Vectors = Narrowest; Vectors <= Shape.Vectors.value_or(Widest);
+       ++Vectors) {
     for (int64_t Rows = 1; Rows <= mostRows(Shape, T); ++Rows) {
       // The accumulators, one step of the panel, and one broadcast element.
       if ((Rows * Vectors) + (Rows > 1 ? Vectors : 1) + 1 > T.VectorRegisters)

@@ -21,6 +21,8 @@ struct MatrixShape {
   std::vector<int64_t> SlabCounts{1};
   /// How many calls in a row, one for each band, read the same panels.
   int64_t Repeats = 1;
+  /// Across a panel, if other products with the same weights have settled that.
+  std::optional<int64_t> Vectors{};
 };
 
 struct Tiling {

@@ -179,6 +179,8 @@ def main() -> None:
             embedded.print_table(options.tensorc, options.cache, options.rounds, Path(scratch))
         if "scaling" in options.extras:
             scaling.print_table(options.tensorc, Path(scratch))
+            print()
+            scaling.print_chains(options.tensorc, Path(scratch))
 
 
 if __name__ == "__main__":

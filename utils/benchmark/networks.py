@@ -102,6 +102,24 @@ def resnet18() -> Network:
     return Network(model, lambda model, image: [model(image)], ["logits"])
 
 
+def resnet50() -> Network:
+    model = timm.create_model("resnet50.a1_in1k", pretrained=True)
+    return Network(model, lambda model, image: [model(image)], ["logits"])
+
+
+def minilm() -> Network:
+    def call(model: Any, ids: Any, mask: Any) -> list[Any]:
+        return [model(input_ids=ids, attention_mask=mask).last_hidden_state]
+
+    model = transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    return Network(model, call, ["last_hidden_state"])
+
+
+def wav2vec2() -> Network:
+    model = transformers.Wav2Vec2ForCTC.from_pretrained("facebook/wav2vec2-base-960h")
+    return Network(model, lambda model, sound: [model(sound).logits], ["logits"])
+
+
 def lstm() -> Network:
     def call(model: Any, steps: Any, hidden: Any, cell: Any) -> list[Any]:
         output, state = model(steps, (hidden, cell))

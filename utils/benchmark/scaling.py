@@ -6,6 +6,7 @@ import statistics
 import subprocess
 from pathlib import Path
 
+import chains
 import embedded
 
 ROUNDS = 3
@@ -38,3 +39,15 @@ def print_table(binary: Path, scratch: Path) -> None:
     for (nodes, batch), own in zip(cases, zip(*samples, strict=True), strict=True):
         seconds, megabytes = map(statistics.median, zip(*own, strict=True))
         print(f"| {nodes:,} | {batch} | {seconds:.2f} s | {megabytes:.0f} MB |")
+
+
+def print_chains(binary: Path, scratch: Path) -> None:
+    counts = (30, 300, 3000)
+    print("| Kind | " + " | ".join(f"{count:,}" for count in counts) + " |\n|---|--:|--:|--:|")
+    for kind in chains.KINDS:
+        cells = []
+        for count in counts:
+            chains.write(kind, count, path := scratch / "chain.onnx")
+            seconds = statistics.median(measure(binary, path)[0] for _ in range(ROUNDS))
+            cells.append(f"{seconds:.2f} s")
+        print(f"| {kind} | {' | '.join(cells)} |")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import samples
 import zoo
 from ports import Port, Signature, Sizes, normal, padding_mask, picture, positions, segments, words
 
@@ -83,6 +84,19 @@ RESNET = Signature(
     ("batch", "height", "width"),
     [(1, 224, 224), (2, 160, 192), (3, 97, 131)],
 )
+PHOTOGRAPHS = Signature(
+    [Port("image", ("batch", 3, "height", "width"), samples.photographs)],
+    ("batch", "height", "width"),
+    [(1, 224, 224), (2, 160, 192), (3, 401, 333)],
+)
+SENTENCES = Signature(
+    [Port("input_ids", ("batch", "sequence"), samples.sentences), MASK], ("batch", "sequence"), TEXT
+)
+SPEECH = Signature(
+    [Port("input_values", ("batch", "samples"), samples.speech)],
+    ("batch", "samples"),
+    [(1, 80000), (2, 16000), (3, 23457)],
+)
 
 
 # PyTorch takes seconds to import, and a cached model does not need it.
@@ -119,6 +133,9 @@ MODELS = {
         BERT,
         tiny={"batch": 1, "sequence": 4},
     ),
+    **from_both_exporters("minilm", SENTENCES),
+    **from_both_exporters("resnet50", PHOTOGRAPHS),
+    **from_both_exporters("wav2vec2", SPEECH),
     **from_both_exporters("bert", BERT),
     **from_both_exporters("gpt2", GPT2, generates=True),
     **from_both_exporters("t5_encoder", T5_ENCODER),

@@ -59,10 +59,11 @@ static constexpr StringRef OnlyOnMac =
 static constexpr StringRef Kernel32 =
     "AcquireSRWLockExclusive CloseHandle CreateFileMappingW CreateFileW "
     "CreateThread DuplicateHandle ExitProcess "
+    "GetActiveProcessorCount GetActiveProcessorGroupCount "
     "GetCurrentProcess GetFileSizeEx GetProcAddress GetProcessAffinityMask "
-    "GetStdHandle LoadLibraryW MapViewOfFile "
+    "GetStdHandle GetThreadGroupAffinity LoadLibraryW MapViewOfFile "
     "MultiByteToWideChar QueryPerformanceCounter QueryPerformanceFrequency "
-    "ReadFile ReleaseSRWLockExclusive "
+    "ReadFile ReleaseSRWLockExclusive SetThreadGroupAffinity "
     "SleepConditionVariableSRW SwitchToThread UnmapViewOfFile "
     "WaitForSingleObject WakeAllConditionVariable WriteFile __chkstk";
 static constexpr StringRef OnlyInUcrt =

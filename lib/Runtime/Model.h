@@ -40,6 +40,11 @@ struct CpuFeature {
   int64_t SavedState;
 };
 
+/// On Linux a leaf is an entry of the auxiliary vector, or one of these two,
+/// which are RISC-V's. Bit N of the second says that vectors have at least 2^N
+/// bytes.
+enum { HardwareProbeLeaf = 0, VectorLengthLeaf = -1 };
+
 struct Model {
   const char *Description;
   int64_t InputCount;

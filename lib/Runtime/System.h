@@ -51,6 +51,9 @@ void wakeAllInMonitor(struct Monitor *M);
 
 /// The new thread takes none of the application's signals.
 bool startThread(uintptr_t *Thread, void *(*Body)(void *), void *Argument);
+/// Lets a pool's thread reach the CPUs that countCpus() counts. \p Number is
+/// one for the first after the caller.
+void placeThread(uintptr_t Thread, int32_t Number);
 void joinThread(uintptr_t Thread);
 void yieldThread(void);
 int processId(void);

@@ -58,23 +58,35 @@ static ArrayRef<CpuFeature> linuxFeatures(Architecture Arch) {
   constexpr int64_t Caps = 16;
   constexpr int64_t Caps2 = 26;
   constexpr int64_t Extensions = 4;
+  // No rdm: only intrinsics reach it, and Linux before 4.11 does not report it.
   static constexpr CpuFeature Arm64[] = {
-      {"fullfp16", Caps, 0, 0, 10},  {"rdm", Caps, 0, 0, 12},
-      {"complxnum", Caps, 0, 0, 14}, {"sha3", Caps, 0, 0, 17},
-      {"dotprod", Caps, 0, 0, 20},   {"sve", Caps, 0, 0, 22},
-      {"fp16fml", Caps, 0, 0, 23},   {"sve2", Caps2, 0, 0, 1},
-      {"fptoint", Caps2, 0, 0, 8},   {"i8mm", Caps2, 0, 0, 13},
-      {"bf16", Caps2, 0, 0, 14},     {"cssc", Caps2, 0, 1, 2},
-      {"mops", Caps2, 0, 1, 11}};
+      {"fullfp16", Caps, 0, 0, 10}, {"complxnum", Caps, 0, 0, 14},
+      {"sha3", Caps, 0, 0, 17},     {"dotprod", Caps, 0, 0, 20},
+      {"sve", Caps, 0, 0, 22},      {"fp16fml", Caps, 0, 0, 23},
+      {"sve2", Caps2, 0, 0, 1},     {"fptoint", Caps2, 0, 0, 8},
+      {"i8mm", Caps2, 0, 0, 13},    {"bf16", Caps2, 0, 0, 14},
+      {"cssc", Caps2, 0, 1, 2},     {"mops", Caps2, 0, 1, 11}};
   static constexpr CpuFeature Arm[] = {{"neon", Caps, 0, 0, 12},
                                        {"vfp4", Caps, 0, 0, 16},
                                        {"hwdiv-arm", Caps, 0, 0, 17},
                                        {"d32", Caps, 0, 0, 19}};
   static constexpr CpuFeature RiscV[] = {
-      {"v", Caps, 0, 0, 'v' - 'a'},   {"zba", 0, Extensions, 0, 3},
-      {"zbb", 0, Extensions, 0, 4},   {"zbs", 0, Extensions, 0, 5},
-      {"zvbb", 0, Extensions, 0, 17}, {"zfa", 0, Extensions, 1, 0},
-      {"zicond", 0, Extensions, 1, 3}};
+      {"v", Caps, 0, 0, 'v' - 'a'},
+      {"zvl256b", VectorLengthLeaf, 0, 0, 5},
+      {"zvl512b", VectorLengthLeaf, 0, 0, 6},
+      {"zvl1024b", VectorLengthLeaf, 0, 0, 7},
+      {"zvl2048b", VectorLengthLeaf, 0, 0, 8},
+      {"zvl4096b", VectorLengthLeaf, 0, 0, 9},
+      {"zvl8192b", VectorLengthLeaf, 0, 0, 10},
+      {"zvl16384b", VectorLengthLeaf, 0, 0, 11},
+      {"zvl32768b", VectorLengthLeaf, 0, 0, 12},
+      {"zvl65536b", VectorLengthLeaf, 0, 0, 13},
+      {"zba", HardwareProbeLeaf, Extensions, 0, 3},
+      {"zbb", HardwareProbeLeaf, Extensions, 0, 4},
+      {"zbs", HardwareProbeLeaf, Extensions, 0, 5},
+      {"zvbb", HardwareProbeLeaf, Extensions, 0, 17},
+      {"zfa", HardwareProbeLeaf, Extensions, 1, 0},
+      {"zicond", HardwareProbeLeaf, Extensions, 1, 3}};
   if (Arch == Architecture::Arm64)
     return Arm64;
   return Arch == Architecture::Arm ? ArrayRef(Arm) : ArrayRef(RiscV);

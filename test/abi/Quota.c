@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -52,8 +53,19 @@ static int threadsWith(const char *const *Given) {
 #define THREADS(...)                                                           \
   threadsWith((const char *[]){"/proc/self/cgroup", __VA_ARGS__, NULL})
 
+/* Kubernetes names a group at length, on a line for each controller. */
+static void readsLongFiles(void) {
+  static char Group[2000];
+  static char Lines[8000];
+  static char Limit[2100];
+  memset(Group, 'g', sizeof Group - 1);
+  sprintf(Lines, "9:memory:/%s\n8:pids:/%s\n0::/%s\n", Group, Group, Group);
+  sprintf(Limit, "/sys/fs/cgroup/%s/cpu.max", Group);
+  CHECK(THREADS(Lines, Limit, "500000 100000\n") == 5);
+}
+
 int main(void) {
-  static char Long[3000];
+  static char Long[9000];
   unsetenv("TENSORC_NUM_THREADS");
   CHECK(THREADS("") == 64);
   CHECK(THREADS("0::/\n", "/sys/fs/cgroup/cpu.max", "max 100000\n") == 64);
@@ -68,6 +80,10 @@ int main(void) {
   CHECK(THREADS("4:cpuacct,cpu:/\n", "/sys/fs/cgroup/cpu/cpu.cfs_quota_us",
                 "-1\n", "/sys/fs/cgroup/cpu/cpu.cfs_period_us",
                 "100000\n") == 64);
+  CHECK(THREADS("4:cpuset,cpu,io:/\n", "/sys/fs/cgroup/cpu/cpu.cfs_quota_us",
+                "300000\n", "/sys/fs/cgroup/cpu/cpu.cfs_period_us",
+                "100000\n") == 3);
+  readsLongFiles();
   memset(Long, ':', sizeof Long - 1);
   CHECK(THREADS(Long, "/sys/fs/cgroup/cpu.max", "99999999999999999999 0") ==
         64);

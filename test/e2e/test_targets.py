@@ -14,6 +14,12 @@ QEMU = {
     "armv7": "qemu-arm -L /usr/arm-linux-gnueabihf",
     "riscv64": "qemu-riscv64 -L /usr/riscv64-linux-gnu",
 }
+LINUX = {
+    "x86_64": "x86_64-linux-gnu",
+    "aarch64": "aarch64-linux-gnu",
+    "armv7": "arm-linux-gnueabihf",
+    "riscv64": "riscv64-linux-gnu",
+}
 RVV = "-cpu rv64,v=true,vlen=256,vext_spec=v1.0 -E TENSORC_SKIP_CPU_CHECK=1"
 MACHINES = {
     "aarch64-linux-gnu": (".so", QEMU["aarch64"] + " -cpu cortex-a53"),
@@ -39,6 +45,12 @@ def output_of(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def link_program(work, machine, *arguments):
+    """Writes a.out, unless the arguments name another file."""
+    compiler = "clang-22", "--target=" + LINUX[machine], "-fuse-ld=lld", "-D_GNU_SOURCE", "-I."
+    output_of(*compiler, *arguments, "-lm", cwd=work.folder)
 
 
 def prepare(work, name):
@@ -150,6 +162,62 @@ def test_an_older_cpu_is_an_error(work, target, launcher, missing):
     flags = "--dim=batch=1", "--target", target, "--launcher", whole(launcher)
     message = work.tensorc("run", DIGITS, *flags, status=1).stderr
     assert missing in message.split("was compiled for: ")[1].strip().split(", ")
+
+
+def preloading(work, machine, definition):
+    """qemu's flags to load test/platforms/Preload.c, compiled with -D`definition`."""
+    source = ROOT / "test/platforms/Preload.c"
+    link_program(work, machine, source, "-D" + definition, "-shared", "-fPIC", "-o", "preload.so")
+    return f"{QEMU[machine]} -E LD_PRELOAD={work / 'preload.so'}"
+
+
+RV64GCV = sum(1 << ord(letter) - ord("a") for letter in "imafdcv")
+VECTORS = "-cpu rv64,v=true,vext_spec=v1.0,vlen="
+
+
+@pytest.mark.parametrize(
+    ("target", "machine", "cpu", "hwcap", "missing"),
+    [
+        # A Raspberry Pi 4 with a 64-bit kernel, and the same without NEON.
+        ("raspberry-pi-4-armv7", "armv7", "-cpu max", 0x37B0D6, ""),
+        ("raspberry-pi-4-armv7", "armv7", "-cpu max", 0x37A0D6, "neon, d32"),
+        # A Jetson Xavier with Linux 4.9.
+        ("jetson-xavier", "aarch64", "-cpu max,pauth=off", 0x7FF, ""),
+        ("riscv64-rvv --features=+zvl256b", "riscv64", VECTORS + "128", RV64GCV, "zvl256b"),
+        ("riscv64-rvv --features=+zvl256b", "riscv64", VECTORS + "256", RV64GCV, ""),
+        ("riscv64-rvv --features=+zvl256b", "riscv64", VECTORS + "512", RV64GCV, ""),
+    ],
+)
+def test_the_cpu_check_knows_what_kernels_report(work, target, machine, cpu, hwcap, missing):
+    launcher = whole(f"{preloading(work, machine, f'HWCAP={hwcap}')} {cpu}")
+    flags = "--dim=N=4", "--target", *target.split(), "--launcher", launcher
+    done = work.tensorc("run", EXAMPLES / "subtract.graph", *flags, status=1 if missing else 0)
+    assert done.stderr.partition("was compiled for: ")[2].strip() == missing
+
+
+def test_weights_are_mapped_where_off_t_is_musls(work):
+    seven = np.load(EXAMPLES / "digits/seven.npy")
+    model = work.load(DIGITS)
+    launcher = whole(preloading(work, "armv7", "WIDE_OFFSETS"))
+    flags = "--target=armv7-linux-gnueabihf", "--weights=digits.bin", "--launcher", launcher
+    results = run_elsewhere(work, DIGITS, {model.inputs[0]["name"]: seven}, *flags)
+    corpus.assert_same(results, model.run(seven))
+
+
+def test_windows_processor_groups(work):
+    sources = ROOT / "test/platforms/ProcessorGroups.c", ROOT / "lib/Runtime/System/Windows.c"
+    # The mock has only what these two functions call.
+    flags = f"-I{ROOT}/lib", "-ffunction-sections", "-Wl,--gc-sections"
+    link_program(work, "x86_64", *sources, *flags)
+    every = 2**64 - 1
+    for masks, first, threads, sizes, cpus, groups in [
+        ((255, 255), 0, 8, [8], 8, [0] * 7),
+        ((every, every), 0, 128, [64, 64], 128, [0] * 63 + [1] * 64),
+        ((0, 0), 2, 130, [48, 40, 40], 128, [2] * 39 + [0] * 48 + [1] * 40 + [2] * 2),
+        ((15, every), 1, 70, [64, 64], 4, [1] * 69),
+    ]:
+        printed = output_of(work / "a.out", *masks, first, threads, *sizes)
+        assert list(map(int, printed.split())) == [cpus, *groups]
 
 
 def test_one_library_loads_under_glibc_and_musl(work):

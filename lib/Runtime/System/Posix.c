@@ -12,16 +12,39 @@ uint64_t nowInNanoseconds(void) {
   return ((uint64_t)Now.Seconds * 1000000000U) + (uint64_t)Now.Nanoseconds;
 }
 
+#ifdef __arm__
+
+// Here off_t has 32 bits in glibc and 64 in musl, and one artifact serves both.
+// So these two ask the kernel itself.
+static long fileSize(int File) {
+  enum { Lseek = 19 };
+  return syscall(Lseek, File, 0, SeekEnd);
+}
+
+static const char *mapWhole(int File, size_t Size) {
+  enum { Mmap2 = 192 };
+  return (const char *)syscall(Mmap2, NULL, Size, ProtectRead, MapPrivate, File,
+                               0);
+}
+
+#else
+
+static long fileSize(int File) { return lseek(File, 0, SeekEnd); }
+
+static const char *mapWhole(int File, size_t Size) {
+  return mmap(NULL, Size, ProtectRead, MapPrivate, File, 0);
+}
+
+#endif
+
 bool mapFile(struct MappedFile *File, const char *Path,
              const struct MappedFile *Again) {
   int Handle = Path ? open(Path, OpenCloseOnExec)
                     : fcntl((int)Again->Handle, DuplicateCloseOnExec, 0);
   if (Handle < 0)
     return false;
-  long Size = lseek(Handle, 0, SeekEnd);
-  const char *Data =
-      Size == 0 ? ""
-                : mmap(NULL, (size_t)Size, ProtectRead, MapPrivate, Handle, 0);
+  long Size = fileSize(Handle);
+  const char *Data = Size == 0 ? "" : mapWhole(Handle, (size_t)Size);
   if ((uintptr_t)Data == UINTPTR_MAX) {
     close(Handle);
     return false;
@@ -70,6 +93,7 @@ bool startThread(uintptr_t *Thread, void *(*Body)(void *), void *Argument) {
   return Started;
 }
 
+void placeThread(uintptr_t Thread, int32_t Number) {}
 void joinThread(uintptr_t Thread) { pthread_join(Thread, NULL); }
 void yieldThread(void) { sched_yield(); }
 int processId(void) { return getpid(); }
@@ -97,7 +121,8 @@ void adviseHugePages(char *Data, size_t Bytes) {
 }
 
 int32_t countCpus(void) {
-  uint32_t Allowed[32] = {0};
+  // Linux refuses a set that is smaller than its own, of up to 8,192 CPUs.
+  uint32_t Allowed[256] = {0};
   int32_t Count = 0;
   sched_getaffinity(0, sizeof Allowed, Allowed);
   for (size_t I = 0; I < sizeof Allowed / sizeof *Allowed; ++I)

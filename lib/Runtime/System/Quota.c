@@ -2,15 +2,42 @@
 // turns at being throttled.
 #include "Runtime/System/Posix.h"
 
-enum { LongestText = 1024 };
+/// A line has room for a group's path of PATH_MAX bytes, after its controllers.
+enum { LongestLine = 4096 + 256, LongestNumbers = 64 };
+
+/// Reads a file of any length, line by line.
+struct Reader {
+  int File;
+  long Next;
+  long End;
+  char Buffer[256];
+};
+
+/// Leaves out the line's end, and what does not fit in \p Size bytes. Returns
+/// false at the end of the file, or if it could not be opened.
+static bool readLine(struct Reader *R, char *Line, size_t Size) {
+  size_t Length = 0;
+  for (*Line = 0;; Line[Length] = 0) {
+    if (R->Next >= R->End) {
+      R->Next = 0;
+      R->End = R->File < 0 ? 0 : read(R->File, R->Buffer, sizeof R->Buffer);
+      if (R->End <= 0)
+        return Length != 0;
+    }
+    char C = R->Buffer[R->Next++];
+    if (C == '\n')
+      return true;
+    if (Length + 1 < Size)
+      Line[Length++] = C;
+  }
+}
 
 /// Leaves \p Text empty if there is no such file.
-static void readText(const char *Path, char Text[LongestText]) {
-  int File = open(Path, OpenCloseOnExec);
-  long Length = File < 0 ? 0 : read(File, Text, LongestText - 1);
-  Text[Length < 0 ? 0 : Length] = 0;
-  if (File >= 0)
-    close(File);
+static void readNumbers(const char *Path, char Text[LongestNumbers]) {
+  struct Reader R = {open(Path, OpenCloseOnExec)};
+  readLine(&R, Text, LongestNumbers);
+  if (R.File >= 0)
+    close(R.File);
 }
 
 /// Zero for "max" and "-1", which stand for no limit.
@@ -24,24 +51,24 @@ static uint32_t takeNumber(const char **Text) {
   return Number;
 }
 
-/// Copies a line, and returns its new end.
-static char *append(char *End, const char *Line) {
-  while (*Line && *Line != '\n')
-    *End++ = *Line++;
+/// Copies \p Text, and returns its new end.
+static char *append(char *End, const char *Text) {
+  while (*Text)
+    *End++ = *Text++;
   *End = 0;
   return End;
 }
 
 /// For the group whose folder is \p Path up to \p End. Zero if it has no limit.
 static uint32_t cpusOfGroup(char *Path, char *End, bool IsUnified) {
-  char Text[LongestText];
+  char Text[LongestNumbers];
   const char *Rest = Text;
   append(End, IsUnified ? "/cpu.max" : "/cpu.cfs_quota_us");
-  readText(Path, Text);
+  readNumbers(Path, Text);
   uint32_t Quota = takeNumber(&Rest);
   if (Quota != 0 && !IsUnified) {
     append(End, "/cpu.cfs_period_us");
-    readText(Path, Text);
+    readNumbers(Path, Text);
     Rest = Text;
   }
   uint32_t Period = takeNumber(&Rest);
@@ -50,7 +77,7 @@ static uint32_t cpusOfGroup(char *Path, char *End, bool IsUnified) {
 
 /// A limit on any group above \p Group holds too.
 static int32_t limitByGroups(int32_t Count, const char *Group, bool IsUnified) {
-  char Path[LongestText + 64];
+  char Path[LongestLine + 64];
   char *Root =
       append(Path, IsUnified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
   for (char *End = append(Root, Group);;) {
@@ -65,28 +92,35 @@ static int32_t limitByGroups(int32_t Count, const char *Group, bool IsUnified) {
   }
 }
 
-static bool startsWith(const char *Text, const char *Prefix) {
-  while (*Prefix && *Text == *Prefix)
-    ++Text, ++Prefix;
-  return *Prefix == 0;
+/// The first colon in \p Text, or its end.
+static const char *findColon(const char *Text) {
+  while (*Text && *Text != ':')
+    ++Text;
+  return Text;
+}
+
+/// Whether the list between the colons \p Begin and \p End has "cpu" in it.
+static bool listsCpu(const char *Begin, const char *End) {
+  for (const char *At = Begin; At + 4 <= End; ++At)
+    if ((At == Begin || *At == ',') && At[1] == 'c' && At[2] == 'p' &&
+        At[3] == 'u' && (At + 4 == End || At[4] == ','))
+      return true;
+  return false;
 }
 
 // A line is "0::GROUP" in the unified hierarchy, and "N:cpu,cpuacct:GROUP" in
 // the older one.
 int32_t limitByQuota(int32_t Count) {
-  char Groups[LongestText];
-  readText("/proc/self/cgroup", Groups);
-  for (const char *At = Groups; *At; ++At) {
-    bool IsUnified = startsWith(At, "::");
-    if (!IsUnified && !startsWith(At, ":cpu,") && !startsWith(At, ":cpu:") &&
-        !startsWith(At, ",cpu:"))
-      continue;
-    do
-      ++At;
-    while (*At && *At != ':');
-    if (!*At)
-      break;
-    Count = limitByGroups(Count, At + 1, IsUnified);
+  struct Reader Groups = {open("/proc/self/cgroup", OpenCloseOnExec)};
+  char Line[LongestLine];
+  while (readLine(&Groups, Line, sizeof Line)) {
+    const char *First = findColon(Line);
+    const char *Second = *First ? findColon(First + 1) : First;
+    bool IsUnified = Second == First + 1;
+    if (*Second && (IsUnified || listsCpu(First, Second)))
+      Count = limitByGroups(Count, Second + 1, IsUnified);
   }
+  if (Groups.File >= 0)
+    close(Groups.File);
   return Count;
 }

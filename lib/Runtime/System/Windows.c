@@ -113,9 +113,41 @@ void yieldThread(void) { SwitchToThread(); }
 /// It is only used to notice a fork.
 int processId(void) { return 0; }
 
-int32_t countCpus(void) {
+/// The CPUs that the process has been confined to, or zero if it has not been.
+/// Both masks are zero once it has threads in several processor groups.
+static int32_t countConfinedCpus(void) {
   uint64_t Own = 1;
   uint64_t All = 1;
   GetProcessAffinityMask(GetCurrentProcess(), &Own, &All);
-  return __builtin_popcountll(Own);
+  return Own == All ? 0 : __builtin_popcountll(Own);
+}
+
+int32_t countCpus(void) {
+  int32_t Confined = countConfinedCpus();
+  return Confined != 0 ? Confined
+                       : (int32_t)GetActiveProcessorCount(AllProcessorGroups);
+}
+
+// Windows divides CPUs into groups of up to 64, and before Windows 11 a thread
+// stays in the one where it starts. A pool fills that group, and then the next.
+void placeThread(uintptr_t Thread, int32_t Number) {
+  uint16_t Groups = GetActiveProcessorGroupCount();
+  struct GroupAffinity First = {0};
+  if (Groups <= 1 || countConfinedCpus() != 0 ||
+      !GetThreadGroupAffinity(Thread, &First))
+    return;
+  uint32_t Place =
+      (uint32_t)Number % GetActiveProcessorCount(AllProcessorGroups);
+  for (uint16_t Step = 0; Step < Groups; ++Step) {
+    uint16_t Group = (First.Group + Step) % Groups;
+    uint32_t Size = GetActiveProcessorCount(Group);
+    if (Place >= Size) {
+      Place -= Size;
+      continue;
+    }
+    struct GroupAffinity Whole = {UINT64_MAX >> (64 - Size), Group};
+    if (Step != 0)
+      SetThreadGroupAffinity(Thread, &Whole, NULL);
+    return;
+  }
 }

@@ -35,6 +35,17 @@ void *GetProcAddress(void *, const char *);
 int QueryPerformanceCounter(int64_t *);
 int QueryPerformanceFrequency(int64_t *);
 int GetProcessAffinityMask(intptr_t, uint64_t *, uint64_t *);
+enum { AllProcessorGroups = 0xffff };
+struct GroupAffinity {
+  uint64_t Mask;
+  uint16_t Group;
+  uint16_t Reserved[3];
+};
+uint16_t GetActiveProcessorGroupCount(void);
+uint32_t GetActiveProcessorCount(uint16_t);
+int GetThreadGroupAffinity(uintptr_t, struct GroupAffinity *);
+int SetThreadGroupAffinity(uintptr_t, const struct GroupAffinity *,
+                           struct GroupAffinity *);
 uintptr_t CreateThread(void *, size_t, void *(*)(void *), void *, uint32_t,
                        uint32_t *);
 uint32_t WaitForSingleObject(uintptr_t, uint32_t);

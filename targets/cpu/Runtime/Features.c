@@ -25,19 +25,47 @@ static void query(const struct CpuFeature *F, uint32_t *Answer) {
 #elif defined(__linux__)
 #include "Runtime/System/Posix.h"
 
-/// A leaf is an entry of the auxiliary vector, or zero for RISC-V's hwprobe. A
-/// kernel that is too old for that gets the benefit of the doubt.
-static void query(const struct CpuFeature *F, uint32_t *Answer) {
-  uint64_t Pair[2] = {(uint64_t)F->Subleaf,
-                      F->Leaf == 0 ? UINT64_MAX
-                                   : getauxval((unsigned long)F->Leaf)};
+enum { HardwareCapabilities = 16 };
+
 #ifdef __riscv
-  enum { HardwareProbe = 258 };
-  if (F->Leaf == 0)
-    syscall(HardwareProbe, Pair, 1L, 0L, 0L, 0L);
+
+static uint64_t readLeaf(int64_t Leaf, int64_t Subleaf) {
+  enum { HardwareProbe = 258, HasVectors = 1 << ('v' - 'a') };
+  if (Leaf == HardwareProbeLeaf) {
+    // A kernel that is too old for hwprobe gets the benefit of the doubt.
+    uint64_t KeyAndValue[2] = {(uint64_t)Subleaf, UINT64_MAX};
+    syscall(HardwareProbe, KeyAndValue, 1L, 0L, 0L, 0L);
+    return KeyAndValue[1];
+  }
+  if (Leaf != VectorLengthLeaf)
+    return getauxval((unsigned long)Leaf);
+  // Only a CPU with vectors has the register vlenb.
+  if ((getauxval(HardwareCapabilities) & HasVectors) == 0)
+    return 0;
+  uint64_t Bytes = 0;
+  __asm__ volatile("csrr %0, 0xc22" : "=r"(Bytes));
+  return (2 * Bytes) - 1;
+}
+
+#else
+
+static uint64_t readLeaf(int64_t Leaf, int64_t Subleaf) {
+  uint64_t Bits = getauxval((unsigned long)Leaf);
+#ifdef __arm__
+  // NEON comes with 32 double registers, which a 64-bit kernel does not report.
+  enum { HasNeon = 1 << 12, HasD32 = 1 << 19 };
+  if (Leaf == HardwareCapabilities && (Bits & HasNeon))
+    Bits |= HasD32;
 #endif
-  Answer[0] = (uint32_t)Pair[1];
-  Answer[1] = (uint32_t)(Pair[1] >> 32);
+  return Bits;
+}
+
+#endif
+
+static void query(const struct CpuFeature *F, uint32_t *Answer) {
+  uint64_t Bits = readLeaf(F->Leaf, F->Subleaf);
+  Answer[0] = (uint32_t)Bits;
+  Answer[1] = (uint32_t)(Bits >> 32);
 }
 
 #elif defined(__APPLE__)

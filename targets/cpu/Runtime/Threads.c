@@ -195,6 +195,7 @@ struct ThreadPool *startThreads(int32_t Count) {
     New->Pool = Pool;
     if (!startThread(&New->Thread, serve, New))
       break;
+    placeThread(New->Thread, Pool->Count);
   }
   return Pool;
 }

@@ -53,8 +53,15 @@ Value *ExpressionEmitter::addressOf(const ScalarNode &Load) {
   Type *Element = typeOf(inMemory(Load.Type));
   Value *Address = F.isOnDevice() ? deviceAddress(Load, Element)
                                   : hostAddress(Load, Element);
-  return Load.lookup(0) ? B.CreateGEP(Element, Address, operand(Load.lookup(0)))
-                        : Address;
+  if (!Load.lookup(0))
+    return Address;
+  // For Helium, LLVM 22 narrows a gather's or scatter's wider offsets to the
+  // type of its data, even a float. So they are never wider than a pointer.
+  Value *Offsets = operand(Load.lookup(0));
+  if (!F.isOnDevice() && !M.Machine.On->is64Bit())
+    Offsets = B.CreateSExtOrTrunc(Offsets,
+                                  Offsets->getType()->getWithNewBitWidth(32));
+  return B.CreateGEP(Element, Address, Offsets);
 }
 
 Value *ExpressionEmitter::emitLoad(const ScalarNode &N) {

@@ -22,7 +22,8 @@ static std::vector<StringRef> presetNames() {
 }
 
 /// An ABI is part of the triple, so this changes that, or checks it.
-static Error applyAbi(std::string &Triple, StringRef Abi) {
+static Error applyAbi(TargetName &Machine, StringRef Abi) {
+  std::string &Triple = Machine.Triple;
   StringRef Soft = Triple;
   Soft.consume_back("hf");
   if (Soft.ends_with("eabi") &&
@@ -30,7 +31,14 @@ static Error applyAbi(std::string &Triple, StringRef Abi) {
     Triple = Soft.str() + (Abi == "hard" ? "hf" : "");
   else if (Abi != "hard" && (Abi != "lp64d" || !Soft.starts_with("riscv64")))
     return error("'" + Triple + "' has no ABI called '" + Abi + "'",
-                 "32-bit Arm has hard and soft, and RISC-V has lp64d");
+                 "32-bit Arm has hard, softfp and soft, and RISC-V has lp64d");
+  // No triple says softfp, so a feature does.
+  auto Features = llvm::to_vector(llvm::split(Machine.Features, ','));
+  llvm::erase_if(Features,
+                 [](StringRef F) { return F.empty() || F == SoftFp; });
+  if (Abi == "softfp")
+    Features.push_back(SoftFp);
+  Machine.Features = llvm::join(Features, ",");
   return Error::success();
 }
 
@@ -99,9 +107,8 @@ static Expected<Preset> parseDescription(const TomlValue &Root, StringRef Path,
     P.Machine.refine(Part);
     if (const TomlValue *Abi = Root.find("abi");
         Abi && Field == &TargetName::Triple)
-      llvm::consumeError(
-          applyAbi(P.Machine.Triple,
-                   llvm::expectedToOptional(Abi->string()).value_or("")));
+      llvm::consumeError(applyAbi(
+          P.Machine, llvm::expectedToOptional(Abi->string()).value_or("")));
     TC_CHECK(withPlace(resolveTarget(Field == &TargetName::Triple
                                          ? TargetName{P.Machine.Triple}
                                          : P.Machine)
@@ -110,7 +117,7 @@ static Expected<Preset> parseDescription(const TomlValue &Root, StringRef Path,
   }
   if (const TomlValue *Abi = Root.find("abi")) {
     TC_TRY(std::string Name, Abi->string());
-    TC_CHECK(withPlace(applyAbi(P.Machine.Triple, Name), Abi->Place));
+    TC_CHECK(withPlace(applyAbi(P.Machine, Name), Abi->Place));
   }
   TC_CHECK(readTraits(Root, P.Machine));
   return P;
@@ -173,7 +180,7 @@ static Error applyTvmOptions(TargetName &Machine, ArrayRef<StringRef> Words) {
                    suggest(Key, Known));
     }
   }
-  return Abi.empty() ? Error::success() : applyAbi(Machine.Triple, Abi);
+  return Abi.empty() ? Error::success() : applyAbi(Machine, Abi);
 }
 
 /// The device that \p Word stands for as a target, or nothing.

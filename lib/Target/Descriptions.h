@@ -8,6 +8,10 @@ namespace tensorc {
 /// The version of a target's TOML. Every later tensorc reads every earlier one.
 constexpr int64_t TargetFormatVersion = 1;
 
+/// The feature that stands for Arm's softfp ABI: floats are passed as for soft
+/// float, but computed by the CPU's FPU.
+constexpr StringRef SoftFp = "-soft-float";
+
 struct Preset {
   std::string Name;
   std::string Summary;

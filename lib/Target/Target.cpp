@@ -1,4 +1,5 @@
 #include "Target/Target.h"
+#include "Target/Descriptions.h"
 
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -32,7 +33,11 @@ bool Target::canFlushSubnormals() const {
 }
 
 std::string Target::allFeatures() const {
-  return joined(On->RequiredFeatures, Name.Features);
+  // Soft-float firmware may leave its FPU off, or run on a part without one.
+  bool IsSoft = On->Os == System::BareMetal &&
+                !StringRef(Name.Triple).ends_with("hf") &&
+                !llvm::is_contained(llvm::split(Name.Features, ','), SoftFp);
+  return joined(IsSoft ? "-fpregs,-fp16" : On->RequiredFeatures, Name.Features);
 }
 
 TargetName Target::forRuntime() const {
@@ -260,6 +265,10 @@ Expected<Target> resolveTarget(const TargetName &Name) {
                  Name.Device};
   Result.EnabledFeatures =
       enabledFeatures(*Describe(Cpu, Result.allFeatures()));
+  // If fp64 outlives the FPU, LLVM selects conversions that it then lacks.
+  if (On->Arch == Architecture::Arm && !Result.has("vfp2sp") &&
+      Result.EnabledFeatures.erase("fp64"))
+    Result.Name.refine({.Features = "-fp64"});
   TC_CHECK(checkEssentials(Result));
   describeHardware(Result);
   TC_CHECK(applyTraits(Result));

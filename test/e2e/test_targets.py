@@ -1,12 +1,13 @@
 """Other machines: the corpus under emulators, and the files that can only be looked at."""
 
+import re
 import shutil
 import subprocess
 
 import corpus
 import numpy as np
 import pytest
-from support import CACHE, EXAMPLES, ROOT, tensorc
+from support import CACHE, EXAMPLES, ROOT, Net, assert_close, reference, tensorc
 
 DIGITS = EXAMPLES / "digits/digits.onnx"
 QEMU = {
@@ -21,6 +22,7 @@ LINUX = {
     "riscv64": "riscv64-linux-gnu",
 }
 RVV = "-cpu rv64,v=true,vlen=256,vext_spec=v1.0 -E TENSORC_SKIP_CPU_CHECK=1"
+HELIUM = "thumbv8.1m.main-none-eabihf"
 MACHINES = {
     "aarch64-linux-gnu": (".so", QEMU["aarch64"] + " -cpu cortex-a53"),
     "armv7-linux-gnueabihf": (".so", QEMU["armv7"] + " -cpu cortex-a8"),
@@ -86,9 +88,19 @@ def test_separate_weights_and_a_model_that_is_compiled_first(work, target):
     corpus.assert_same(results, model.run(seven))
 
 
-def run_firmware(work, model, feeds, triple, board, *gcc_flags):
+def split_like(expected, written):
+    """The firmware writes its outputs one after another."""
+    ends = np.cumsum([wanted.nbytes for wanted in expected])
+    assert len(written) == ends[-1]
+    return [
+        np.frombuffer(written[end - wanted.nbytes : end], wanted.dtype).reshape(wanted.shape)
+        for end, wanted in zip(ends, expected, strict=True)
+    ]
+
+
+def run_firmware(work, model, feeds, target, board, *gcc_flags):
     """Links the model as firmware is linked, with GNU's tools and no C library."""
-    work.tensorc(model, "--target", triple, "-o", "model.o", "--module-name=model")
+    work.tensorc(model, "--target", *target.split(), "-o", "model.o", "--module-name=model")
     ports = work.load(model).inputs
     tensors = []
     for number, port in enumerate(ports):
@@ -124,19 +136,37 @@ def run_firmware(work, model, feeds, triple, board, *gcc_flags):
             for name in corpus.MODELS
         ],
         ("functions", "thumbv7m-none-eabi", "mps2-an385", "-mcpu=cortex-m3"),
+        # The firmware leaves the FPU off for the first of these, and turns it on for the second.
+        ("convolutions", "thumbv7em-none-eabi", "mps2-an386", "-mcpu=cortex-m4"),
+        ("convolutions", "softfp.toml", "mps2-an386", "-mcpu=cortex-m4 -mfloat-abi=softfp"),
+        ("convolutions", f"{HELIUM} -Os", "mps3-an547", "-mcpu=cortex-m55 -mfloat-abi=hard"),
         ("transformer", "thumbv6m-none-eabi", "mps2-an385", "-mcpu=cortex-m0"),
     ],
 )
 def test_the_corpus_on_bare_metal(work, name, triple, board, flags):
     path, feeds, expected = prepare(work, name)
+    (work / "softfp.toml").write_text('triple = "thumbv7em-none-eabi"\nabi = "softfp"')
     written = run_firmware(work, path, feeds, triple, board, *flags.split())
-    ends = np.cumsum([wanted.nbytes for wanted in expected])
-    assert len(written) == ends[-1]
-    results = [
-        np.frombuffer(written[end - wanted.nbytes : end], wanted.dtype).reshape(wanted.shape)
-        for wanted, end in zip(expected, ends, strict=True)
-    ]
-    corpus.assert_same(results, expected)
+    code = output_of("llvm-objdump-22", "-d", work / "model.o")
+    assert bool(re.search(r"\tv\w+[.\t]", code)) == ("-mfloat-abi" in flags)
+    corpus.assert_same(split_like(expected, written), expected)
+
+
+# Helium may come without an FPU.
+@pytest.mark.parametrize("features", ["+mve.fp", "-vfp2sp"])
+def test_helium_gathers_every_type(work, features):
+    net = Net()
+    x, weights = net.input(1, 1, 49, 10), net.normal(64, 1, 10, 4)
+    outputs = [net.Conv(x, weights, strides=[2, 2], pads=[4, 1, 5, 1])]
+    for dtype in ["f4", "f2", "i1", "i4"]:
+        x = net.input(data=net.normal(9, 17, scale=20, dtype=dtype))
+        outputs.append(net.Pad(net.Transpose(x), [1, 2, 1, 3]))
+    model = net.model(*outputs)
+    expected = reference(model, net.feeds)
+    flags = "mps3-an547", "-mcpu=cortex-m55", "-mfloat-abi=hard"
+    target = f"{HELIUM} -Os --features={features}"
+    written = run_firmware(work, work.save(model), net.feeds, target, *flags)
+    assert_close(split_like(expected, written), expected)
 
 
 @pytest.mark.parametrize("target", ["x86-64-v2", *list(MACHINES)[:3], "x86_64-windows-msvc"])

@@ -88,4 +88,4 @@ static void reset(void) {
 
 __attribute__((section(".vectors"),
                used)) static void (*const Vectors[])(void) = {
-    (void (*)(void))0x20400000, reset, fault, fault};
+    (void (*)(void))0x21400000, reset, fault, fault};

@@ -5,6 +5,7 @@
 #include "Devices.h"
 #include "ResponseFiles.h"
 
+#include "Target/CompilerMacros.h"
 #include "Target/Descriptions.h"
 
 #include "llvm/Support/Path.h"
@@ -118,6 +119,9 @@ private:
     Sub.add_option("--cpu", C.Machine.Cpu, "The CPU, or native; also -mcpu=");
     Sub.add_option("--features", C.Machine.Features,
                    "As in +avx2,-fma; also -mattr=");
+    Sub.add_option("--compiler-macros", CompilerMacros,
+                   "Take the CPU's features from what 'cc -dM -E' wrote")
+        ->type_name("FILE");
     Sub.add_option("--device", C.Machine.Device,
                    "Run on a GPU: opencl, rocm:gfx90a,gfx1100 or cuda:sm_80");
     Sub.add_option("-O,--opt-level", OptLevel,
@@ -352,6 +356,9 @@ private:
       C.Machine = Described.Machine;
       C.Device.RocmRootOfTarget = Described.RocmPath;
     }
+    if (!CompilerMacros.empty()) {
+      TC_TRY(C.Machine, applyCompilerMacros(C.Machine, CompilerMacros));
+    }
     for (const FlagDefault &Default : O.Defaults) {
       if (Default.Name == "rocm-path")
         std::swap(C.Device.Rocm.Root, C.Device.RocmOfConfig.Root);
@@ -392,6 +399,7 @@ private:
   std::string Emit;
   std::string OptLevel;
   std::string Math;
+  std::string CompilerMacros;
 };
 
 } // namespace

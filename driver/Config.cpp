@@ -121,6 +121,9 @@ bool isOverridden(const Flag &F, ArrayRef<FlagDefault> File,
   if ((F.Name == "cpu" || F.Name == "features") && IsGiven("target") &&
       llvm::any_of(File, [](auto &D) { return D.Name == "target"; }))
     return true;
+  // The compiler's macros describe the compiler's own choice of both.
+  if (F.Name == "compiler-macros" && (IsGiven("target") || IsGiven("cpu")))
+    return true;
   // Shapes and dimensions are overridden one by one, by coming later.
   if (F.Name == "dim" || F.Name == "input-shapes")
     return false;

@@ -1,8 +1,38 @@
 #include "Depfile.h"
 
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
+#include <glob.h>
 
 namespace tensorc::driver {
+
+/// Whether \p Name, taken for a pattern, stands for some other file.
+static bool matchesOthers(const std::string &Name) {
+  if (Name.find_first_of("[*?") == std::string::npos)
+    return false;
+  glob_t Found{};
+  glob(Name.c_str(), GLOB_NOSORT, nullptr, &Found);
+  bool Others = llvm::any_of(ArrayRef(Found.gl_pathv, Found.gl_pathc),
+                             [&](const char *Path) { return Path != Name; });
+  globfree(&Found);
+  return Others;
+}
+
+/// Make expands a leading '~' and wildcards, so `a[1]` means `a1` if that
+/// exists. Ninja knows no escape for them, so one is only written where it is
+/// needed. A match that appears later makes the rule run, and is then seen.
+static std::string withoutPatterns(StringRef Name) {
+  llvm::SmallString<128> Path(Name);
+  if (llvm::sys::path::remove_leading_dotslash(Name).starts_with("~"))
+    std::ignore = llvm::sys::fs::make_absolute(Path);
+  if (!matchesOthers(Path.str().str()))
+    return Path.str().str();
+  std::string Literal;
+  for (char C : Path)
+    Literal += (StringRef("[*?\\").contains(C) ? "\\" : "") + std::string{C};
+  return Literal;
+}
 
 /// Puts a backslash before each character that would end the name.
 static std::string escaped(StringRef Name, bool IsTarget) {
@@ -45,6 +75,8 @@ Error writeDepfile(OutputSet &Outputs, const CompileOptions &O) {
           O.Depfile, "make cannot read the name '" + Name + "'",
           "rename the file, without a semicolon, a line break or a final "
           "backslash");
+  for (std::string &Name : Names)
+    Name = withoutPatterns(Name);
   return Outputs.write(O.Depfile, [&](raw_ostream &OS) {
     // Ninja does not know the escape for '%', and its output must match.
     OS << escaped(O.Output, /*IsTarget=*/false) << ':';

@@ -5,14 +5,14 @@ cmake_policy(VERSION 3.21...3.25)
 # The Makefile generators add each list to the ones before, deleted files and all.
 file(REMOVE "CMakeFiles/${OWNER}.dir/compiler_depend.internal")
 
-# A name with a colon is misread, such as the "onnx::MatMul_12" of PyTorch's
-# external data. List a link to the file instead.
+# A name with an escaped colon or wildcard is misread, such as the
+# "onnx::MatMul_12" of PyTorch's external data. List a link to the file instead.
 file(READ "${DEPFILE}" rule)
 cmake_path(GET DEPFILE PARENT_PATH folder)
-while(rule MATCHES "\n  ([^\n]*\\\\:[^\n]*[^\n\\ ]|[^\n]*\\\\:)( \\\\)?\n")
+while(rule MATCHES "\n  ([^\n]*\\\\[:*?[][^\n]*[^\n\\ ]|[^\n]*\\\\[:*?[])( \\\\)?\n")
   set(listed "${CMAKE_MATCH_1}")
   set(ending "${CMAKE_MATCH_2}\n")
-  string(REGEX REPLACE "\\\\([ #:|])" "\\1" original "${listed}")
+  string(REGEX REPLACE "\\\\([ #:|*?[])" "\\1" original "${listed}")
   string(REPLACE "$$" "$" original "${original}")
   cmake_path(ABSOLUTE_PATH original)
   string(MD5 hash "${original}")

@@ -20,8 +20,13 @@ tensorc_triple = $(patsubst %eabi,%eabi$(if $(filter -mfloat-abi=hard,$(tensorc_
 # Only on x86 does -march name a CPU.
 tensorc_cpu_flag = $(lastword $(filter $(if $(filter x86_64%,$1),-march,-mcpu)=%,$(tensorc_cc)))
 tensorc_cpu = $(word 2,$(subst =, ,$(subst +, ,$(subst ., ,$(call tensorc_cpu_flag,$1)))))
+# What the compiler predefines for these flags says which features it may use.
+tensorc_machine_flags = $(filter-out -mllvm,$(filter -m% --target=%,\
+  $(subst -target ,--target=,$(strip $(CFLAGS) $(TARGET_ARCH)))))
+tensorc_macros = $(CC) $(tensorc_machine_flags) -dM -E -x c /dev/null >$1
 # As the first --config, this yields to every other choice of target.
-tensorc_toolchain = printf '%s\n' format=1 'target="$1"' $(patsubst %,'cpu="%"',$(call tensorc_cpu,$1))
+tensorc_toolchain = $(call tensorc_macros,$2) && printf '%s\n' format=1 'target="$1"' \
+  $(patsubst %,'cpu="%"',$(call tensorc_cpu,$1)) 'compiler-macros="$2"'
 
 tensorc_stem = $(subst -,_,$(firstword $(subst ., ,$(patsubst lib%,%,$(notdir $1)))))
 tensorc_header = $(patsubst ./%,%,$(dir $1))$(call tensorc_stem,$1).h
@@ -45,7 +50,7 @@ $3: $1 ;
 .DEFAULT_GOAL := $$(tensorc_goal)
 endef
 
-tensorc_command = $(call tensorc_toolchain,$(tensorc_triple)) | $(TENSORC) compile $2 -o $1 \
+tensorc_command = $(call tensorc_toolchain,$(tensorc_triple),$1.macros) | $(TENSORC) compile $2 -o $1 \
   --header $(call tensorc_header,$1) -MP -MF $1.d --config - $(TENSORC_FLAGS) $3
 tensorc_define = $(eval tensorc_command_$1 := $$(call tensorc_command,$$1,$$2,$$3))$(eval \
   $(call tensorc_rules,$1,$2,$(call tensorc_header,$1)))

@@ -15,7 +15,7 @@ CONFIGURE = ["cmake", "-B", "build", f"-DCMAKE_PREFIX_PATH={PREFIX}"]
 BUILD = ["cmake", "--build", "build", "-j8"]
 QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 # PyTorch gives external data such names.
-DATA = "onnx::Conv 1"
+DATA = "onnx::Conv [1]"
 
 
 @pytest.fixture
@@ -24,6 +24,8 @@ def examples(tmp_path):
     copy = shutil.copytree(EXAMPLES, tmp_path / "examples", ignore=shutil.ignore_patterns("build"))
     model = copy / "digits/digits.onnx"
     save_with_external_data(onnx.load(model), model, DATA)
+    # To make, that name is a pattern for this one.
+    (model.parent / "onnx::Conv 1").touch()
     return copy
 
 
@@ -170,6 +172,65 @@ def test_cmake_follows_other_toolchains(examples, system, triple, flags, library
     about = json.loads(call(folder, TENSORC, "inspect", library, "--json"))["target"]
     assert f"{about['triple']} {about['cpu']}".endswith(wanted)
     assert (folder / "libm.dll.a").exists() == (system == "Windows")
+
+
+CLANG = "clang-22 --target="
+GCC_M = "arm-none-eabi-gcc"
+# A compiler and its flags, the CPU that they come to, and how its features then differ.
+MACHINE_FLAGS = [
+    ("gcc", "-march=haswell -mno-fma", "haswell", "-fma"),
+    ("gcc", "-mavx2", "x86-64", "+avx2"),
+    (CLANG + "aarch64-linux-gnu", "-march=armv8.2-a+dotprod", "generic", "+dotprod"),
+    (CLANG + "aarch64-linux-gnu", "-mcpu=cortex-a76+nodotprod", "cortex-a76", "-dotprod"),
+    (CLANG + "arm-linux-gnueabihf", "-march=armv7-a -mfpu=neon-vfpv4", "generic", "+vfp4"),
+    (CLANG + "arm-linux-gnueabihf", "-mcpu=cortex-a7 -mfpu=vfpv3-d16", "cortex-a7", "-d32"),
+    (CLANG + "riscv64-linux-gnu", "-march=rv64gcv_zvl256b", "generic-rv64", "+zvl256b"),
+    (GCC_M, "-march=armv6-m", "cortex-m0", ""),
+    (GCC_M, "-mcpu=cortex-m4", "cortex-m4", ""),
+    (GCC_M, "-mcpu=cortex-m4 -mfloat-abi=softfp", "cortex-m4", "-soft-float"),
+    (GCC_M, "-mcpu=cortex-m7 -mfpu=fpv5-sp-d16 -mfloat-abi=hard", "cortex-m7", "-fp64"),
+    (GCC_M, "-mcpu=cortex-m55+nomve -mfloat-abi=hard", "cortex-m55", "-mve"),
+]
+
+
+def assert_machine(library, cpu, feature):
+    about = json.loads(call("/", TENSORC, "inspect", library, "--json"))["target"]
+    assert about["cpu"] == cpu and feature in about["features"].split(",")
+
+
+@pytest.mark.parametrize(("compiler", "flags", "cpu", "feature"), MACHINE_FLAGS)
+def test_make_follows_the_machine_flags(tmp_path, compiler, flags, cpu, feature):
+    rule = f"$(call tensorc_add_model,m.o,{EXAMPLES}/subtract.graph)"
+    (tmp_path / "Makefile").write_text(f"include tensorc.mk\n{rule}")
+    call(tmp_path, *MAKE, f"CC={compiler}", f"CFLAGS=-O2 -MMD {flags}", "m.o")
+    assert_machine(tmp_path / "m.o", cpu, feature)
+
+
+def test_cmake_follows_the_machine_flags_unless_a_cpu_is_given(examples):
+    project(
+        examples,
+        'add_compile_options("SHELL:-mfpu=vfpv3-d16 -Wall" $<$<CONFIG:Debug>:-mthumb>)',
+        "tensorc_add_model(m subtract.graph)",
+        "tensorc_add_model(own subtract.graph CPU cortex-a72)",
+    )
+    toolchain = {
+        "SYSTEM_NAME": "Linux",
+        "C_COMPILER": "clang-22",
+        "C_COMPILER_TARGET": "arm-linux-gnueabihf",
+        "C_FLAGS": "-mcpu=cortex-a7",
+        "TRY_COMPILE_TARGET_TYPE": "STATIC_LIBRARY",
+    }
+    call(examples, *CONFIGURE, "-GNinja", *(f"-DCMAKE_{k}={v}" for k, v in toolchain.items()))
+    call(examples, *BUILD)
+    assert_machine(examples / "build/m.tensorc/libm.a", "cortex-a7", "-d32")
+    assert_machine(examples / "build/own.tensorc/libown.a", "cortex-a72", "")
+
+
+def test_the_macros_of_another_machine_are_refused(work):
+    (work / "macros").write_text(call("/", "gcc", "-dM", "-E", "-x", "c", "/dev/null"))
+    flags = "--target=aarch64-linux-gnu", "--compiler-macros=macros", "-o", "m.o"
+    message = work.tensorc(EXAMPLES / "subtract.graph", *flags, status=1).stderr
+    assert "macros: error: these are not the macros of a compiler for aarch64" in message
 
 
 def test_cmake_refuses_a_stray_argument(tmp_path):

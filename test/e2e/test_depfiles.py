@@ -68,7 +68,19 @@ def test_a_failure_loses_nothing(work):
     assert not (work / "m.graph").exists()
 
 
-NAMES = ["a b", "a#b", "a$b", "onnx::MatMul_1", "50%", "epoch=3", "größe (1)", "a\\ b", "a[1]"]
+NAMES = [
+    "a b",
+    "a#b",
+    "a$b",
+    "onnx::MatMul_1",
+    "50%",
+    "epoch=3",
+    "größe (1)",
+    "a\\ b",
+    "a[1]",
+    "a[b",
+    "~root/a",
+]
 COMMAND = f'{TENSORC} "$$MODEL" -o out.graph -MP -MF out.d'
 RULES = {
     "make": ("Makefile", f"out.graph: ; {COMMAND}\n-include out.d\n"),
@@ -86,11 +98,12 @@ RULES = {
 )
 def test_awkward_names(work, tool, name):
     model, data = work / f"{name}.onnx", work / f"{name}.bin"
+    model.parent.mkdir(exist_ok=True)
     save_with_external_data(onnx.load(DIGITS), model, data.name)
     (work / RULES[tool][0]).write_text(RULES[tool][1])
 
     def build():
-        call(work.folder, tool, MODEL=model.name)
+        call(work.folder, tool, MODEL=f"{name}.onnx")
         return stamps(work / "out.graph")
 
     last = build()
@@ -98,3 +111,21 @@ def test_awkward_names(work, tool, name):
         assert build() == last
         edit(path)
         assert last < (last := build())
+
+
+@pytest.mark.parametrize(("name", "other"), [("a[1]", "a1"), ("a [x-z]*", "a y"), ("a?", "ab")])
+def test_make_does_not_take_a_name_for_a_pattern(work, name, other):
+    (work / "Makefile").write_text(RULES["make"][1])
+    edit(work / name, GRAPH.read_bytes())
+
+    def build():
+        call(work.folder, "make", MODEL=name)
+        return stamps(work / "out.graph")
+
+    build()
+    edit(work / other, b"")
+    last = build()
+    edit(work / other)
+    assert build() == last
+    edit(work / name)
+    assert build() > last

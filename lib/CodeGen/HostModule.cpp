@@ -1,5 +1,6 @@
 // Assembles the host module around the runtime, and reads one back.
 #include "CodeGen/Emitter.h"
+#include "CodeGen/Hardening.h"
 
 #include "llvm/IR/Verifier.h"
 #include "llvm/IRReader/IRReader.h"
@@ -115,6 +116,7 @@ Expected<HostModule> HostModule::generate(const loop::Module &M,
     Entry->setLinkage(GlobalValue::ExternalLinkage);
   }
   TC_CHECK(nameUserSymbols(IR));
+  harden(IR);
   TC_CHECK(internalError("generate llvm", verifyIr(IR)));
   return Host;
 }

@@ -18,9 +18,6 @@ Function *ModuleEmitter::define(const Twine &Name, Type *Result,
   F->addFnAttr("target-features", Machine.allFeatures());
   F->addFnAttr("prefer-vector-width", VectorBits);
   F->addFnAttr("min-legal-vector-width", VectorBits);
-  // On 32-bit Arm, tables would bring in libgcc's unwinder.
-  if (Machine.On->is64Bit())
-    F->setUWTableKind(UWTableKind::Async);
   if (Source.Options.OptLevel == 's')
     F->addFnAttr(Attribute::OptimizeForSize);
   BasicBlock::Create(IR.getContext(), "entry", F);

@@ -1,6 +1,7 @@
 #include "CodeGen/MachineCode.h"
 
 #include "CodeGen/Emitter.h"
+#include "CodeGen/Hardening.h"
 #include "CodeGen/MaskFaults.h"
 
 #include "llvm/Bitcode/BitcodeWriter.h"
@@ -217,6 +218,7 @@ Expected<std::string> compileProgram(StringRef Bitcode,
     if (StringRef Name = F.getName(); Name.consume_front("model"))
       F.setName(ModuleName + "_" + Name.lower());
   TC_CHECK(supplySupport(*IR, T));
+  harden(*IR);
   return generateCode(*IR, CodeGenFileType::ObjectFile);
 }
 

@@ -1,5 +1,6 @@
 // The user's symbols in the host module, and the bitcode that defines them.
 #include "CodeGen/Emitter.h"
+#include "CodeGen/Hardening.h"
 
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/IR/DebugInfo.h"
@@ -98,6 +99,7 @@ Error HostModule::linkUserBitcode(StringRef Bitcode, StringRef Path) {
         }
       });
   Context->setDiagnosticHandlerCallBack(nullptr);
+  harden(*Module);
   return Failed ? errorAt(Path, "this bitcode does not link with the model")
                 : Error::success();
 }

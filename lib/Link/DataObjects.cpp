@@ -24,13 +24,47 @@ static std::pair<uint16_t, uint32_t> elfMachineAndFlags(Architecture Arch) {
   return {Arch == Architecture::X86 ? EM_X86_64 : EM_AARCH64, 0};
 }
 
+/// Says that an object is fit for CET, or for BTI, PAC and GCS, as data always
+/// is. A linker protects a file only if every object in it says so.
+static std::string propertyNote(Architecture Arch) {
+  using namespace llvm::ELF;
+  if (Arch != Architecture::X86 && Arch != Architecture::Arm64)
+    return "";
+  struct {
+    uint32_t OwnerBytes = 4;
+    uint32_t PropertyBytes = 16;
+    uint32_t Type = NT_GNU_PROPERTY_TYPE_0;
+    std::array<char, 4> Owner{"GNU"};
+    uint32_t Property = GNU_PROPERTY_X86_FEATURE_1_AND;
+    uint32_t ValueBytes = 4;
+    uint32_t Value =
+        GNU_PROPERTY_X86_FEATURE_1_IBT | GNU_PROPERTY_X86_FEATURE_1_SHSTK;
+    uint32_t Padding = 0;
+  } Note;
+  if (Arch == Architecture::Arm64) {
+    Note.Property = GNU_PROPERTY_AARCH64_FEATURE_1_AND;
+    Note.Value = GNU_PROPERTY_AARCH64_FEATURE_1_BTI |
+                 GNU_PROPERTY_AARCH64_FEATURE_1_PAC |
+                 GNU_PROPERTY_AARCH64_FEATURE_1_GCS;
+  }
+  return bytesOfRecord(Note).str();
+}
+
 /// All of an ELF object but the \p Size bytes that follow, at whose start lie
-/// \p Symbols: functions if \p IsCode, else hidden data.
+/// \p Symbols: a stub library's exports if \p IsCode, else hidden data.
 template <typename Elf>
 static std::string elfPrefix(const Platform &On, bool IsCode,
                              ArrayRef<StringRef> Symbols, int64_t Size) {
   using namespace llvm::ELF;
-  enum : uint8_t { Null, Data, SymbolTable, Names, StackNote, SectionCount };
+  enum : uint8_t {
+    Null,
+    Data,
+    SymbolTable,
+    Names,
+    StackNote,
+    PropertyNote,
+    SectionCount
+  };
   std::string Strings(1, '\0');
   auto Intern = [&](StringRef Text) {
     Strings += Text.str() + '\0';
@@ -43,7 +77,8 @@ static std::string elfPrefix(const Platform &On, bool IsCode,
     Symbol.st_shndx = Data;
     Symbol.st_size = Size;
     Symbol.setVisibility(IsCode ? STV_DEFAULT : STV_HIDDEN);
-    Symbol.setBindingAndType(STB_GLOBAL, IsCode ? STT_FUNC : STT_OBJECT);
+    Symbol.setBindingAndType(
+        STB_GLOBAL, IsCode && Name != StackGuard ? STT_FUNC : STT_OBJECT);
     Table += bytesOfRecord(Symbol);
   }
 
@@ -51,10 +86,11 @@ static std::string elfPrefix(const Platform &On, bool IsCode,
   std::array<typename Elf::Shdr, SectionCount> Sections{};
   for (auto [Section, Name] : llvm::zip(
            llvm::drop_begin(Sections),
-           std::array<StringRef, 4>{IsCode           ? ".text"
+           std::array<StringRef, 5>{IsCode           ? ".text"
                                     : On.hasSystem() ? WeightsSection
                                                      : ".rodata.tensorc",
-                                    ".symtab", ".strtab", ".note.GNU-stack"}))
+                                    ".symtab", ".strtab", ".note.GNU-stack",
+                                    ".note.gnu.property"}))
     Section.sh_name = Intern(Name);
   uint64_t End = sizeof Header + sizeof Sections;
   auto Place = [&](unsigned Number, unsigned Type, uint64_t Bytes,
@@ -66,6 +102,13 @@ static std::string elfPrefix(const Platform &On, bool IsCode,
     Sections[Number].sh_addralign = Alignment;
     End += Bytes;
   };
+  std::string Properties = propertyNote(On.Arch);
+  if (!Properties.empty()) {
+    Place(PropertyNote, SHT_NOTE, Properties.size(), 8);
+    Sections[PropertyNote].sh_flags = SHF_ALLOC;
+  } else {
+    Sections[PropertyNote] = {};
+  }
   Place(SymbolTable, SHT_SYMTAB, Table.size(), 4);
   Place(Names, SHT_STRTAB, Strings.size(), 1);
   Place(StackNote, SHT_PROGBITS, 0, 1);
@@ -88,8 +131,9 @@ static std::string elfPrefix(const Platform &On, bool IsCode,
   Header.e_shentsize = sizeof Sections[0];
   Header.e_shnum = SectionCount;
   Header.e_shstrndx = Names;
-  std::string Prefix =
-      (bytesOfRecord(Header) + bytesOfRecord(Sections) + Table + Strings).str();
+  std::string Prefix = (bytesOfRecord(Header) + bytesOfRecord(Sections) +
+                        Properties + Table + Strings)
+                           .str();
   Prefix.resize(Sections[Data].sh_offset);
   return Prefix;
 }
@@ -103,7 +147,7 @@ static std::string elfPrefix(const Platform &On, bool IsCode,
 
 void writeEmptyFunctions(const Platform &On, ArrayRef<StringRef> Functions,
                          raw_ostream &OS) {
-  constexpr int64_t Size = 4;
+  constexpr int64_t Size = 8;
   OS << elfPrefix(On, /*IsCode=*/true, Functions, Size);
   OS.write_zeros(Size);
 }

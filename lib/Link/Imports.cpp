@@ -45,6 +45,8 @@ static constexpr Exports Glibc[] = {
     {"libm.so.6", {}, MathFunctions},
     // Only a user's kernels call these.
     {"libc.so.6", {}, "abort calloc realloc strcmp"},
+    {"libc.so.6", VersionTuple(2, 3, 4),
+     "__memcpy_chk __memmove_chk __memset_chk"},
     {"libc.so.6", VersionTuple(2, 4), "__stack_chk_fail"},
     {"libm.so.6",
      {},
@@ -105,6 +107,11 @@ static Expected<std::string> writeElfStub(const Platform &On, StringRef Library,
     ByVersion[std::max(Group.Version, baseVersion(On.Arch))] +=
         llvm::join(wordsOf(Group.Functions), "; ") + "; ";
   }
+  // x86 keeps the canary in thread-local storage. Elsewhere it is in glibc's
+  // loader, or in any other C library itself. With no version, it binds to
+  // both.
+  if (Library.starts_with("libc.") && On.Arch != Architecture::X86)
+    Functions.push_back(StackGuard);
   std::string Script;
   for (const auto &[Version, Names] : ByVersion)
     if (On.Os == System::Linux)
@@ -142,7 +149,7 @@ static Expected<Paths> writeElfStubs(const Platform &On,
 }
 
 static Expected<Paths> writeMacStub(ScratchFolder &Scratch) {
-  std::vector<StringRef> Lists{OnlyOnMac};
+  std::vector<StringRef> Lists{OnlyOnMac, StackGuard};
   for (const Exports &Group : Glibc)
     Lists.push_back(Group.Functions);
   TC_TRY(std::string Stub, Scratch.path("libSystem.tbd"));

@@ -88,7 +88,16 @@ static Expected<Arguments> elfArguments(const Job &J, ScratchFolder &Scratch) {
   }
   Arguments All{"-zdefs",        "-znow",          "-ztext",
                 "-znoexecstack", "--eh-frame-hdr", "--hash-style=both",
-                "--as-needed"};
+                "--as-needed",   "--build-id=sha1"};
+  if (J.Machine.On->Arch == Architecture::Arm) {
+    // Unwind entries name these only to pull an unwinder into a static link.
+    // Nothing calls them through the name.
+    TC_TRY(std::string Script, Scratch.path("personalities.ld"));
+    TC_CHECK(writeFile(Script,
+                       "PROVIDE_HIDDEN(__aeabi_unwind_cpp_pr0 = 0);\n"
+                       "PROVIDE_HIDDEN(__aeabi_unwind_cpp_pr1 = 0);\n"));
+    All.push_back(Script);
+  }
   if (J.Kind == Product::SharedLibrary)
     llvm::append_values(All, "--shared", "--soname=" + J.Soname, "-Bsymbolic");
   else

@@ -15,8 +15,11 @@ Expected<std::vector<std::string>> writeSystemStubs(const Platform &On,
                                                     ScratchFolder &Scratch);
 
 constexpr StringRef WeightsSection = ".tensorc.weights";
+/// The canary of -fstack-protector, the only variable that a stub library has.
+constexpr StringRef StackGuard = "__stack_chk_guard";
 
-/// Writes an ELF object in which each of \p Functions is an empty function.
+/// Writes an ELF object in which each of \p Functions is an empty function, or
+/// is StackGuard.
 void writeEmptyFunctions(const Platform &On, ArrayRef<StringRef> Functions,
                          raw_ostream &OS);
 

@@ -58,10 +58,11 @@ __attribute__((visibility("hidden"))) void startFromStack(intptr_t *Stack) {
 #endif
 }
 
+/// A return address of zero ends a backtrace.
 __attribute__((naked)) void _start(void) {
 #if defined(__x86_64__)
-  __asm__(
-      "xor %ebp, %ebp; mov %rsp, %rdi; and $-16, %rsp; call startFromStack");
+  __asm__("xor %ebp, %ebp; mov %rsp, %rdi; and $-16, %rsp; push $0;"
+          "jmp startFromStack");
 #elif defined(__aarch64__)
   __asm__("mov x29, #0; mov x30, #0; mov x0, sp; b startFromStack");
 #elif defined(__arm__)

@@ -64,7 +64,8 @@ public:
     O.Job = static_cast<Command>(1 + llvm::find(Commands, chosenName()) -
                                  std::begin(Commands));
     C.HasCodeFlags = !C.Machine.empty() || !OptLevel.empty() || !Math.empty() ||
-                     !C.Offload.empty() || !C.TuningRecords.empty();
+                     !C.Offload.empty() || !C.TuningRecords.empty() ||
+                     C.FlushSubnormals || !CompilerMacros.empty();
     TC_TRY(O.Defaults, applyDefaults(App, Configs));
     TC_CHECK(explainDefaults(interpret(), O.Defaults));
     if (PrintsSearch) {
@@ -130,6 +131,12 @@ private:
     Sub.add_option("--math", Math,
                    "strict: no algorithm that spreads a NaN or an infinity")
         ->check(CLI::IsMember({"default", "strict"}));
+    // Bound to the optional itself, CLI11 would set it even if it is not given.
+    Sub.add_flag_function(
+           "--flush-subnormals",
+           [this](int64_t Value) { C.FlushSubnormals = Value > 0; },
+           "Make calls treat subnormal floats as zero")
+        ->take_last();
     Sub.add_option("--offload", C.Offload,
                    "Hand the subgraphs that it supports to a library: dnnl");
     Sub.add_flag("--dump-offloads", C.DumpOffloads,

@@ -5,8 +5,10 @@
 #include "Plan.h"
 #include "Programs.h"
 
+#include "CodeGen/Subnormals.h"
 #include "Link/Link.h"
 #include "Loop/Lower.h"
+#include "Support/Warning.h"
 #include "Transforms/Passes.h"
 
 #include "llvm/Support/Path.h"
@@ -43,6 +45,8 @@ public:
     }
     TC_CHECK(writeDepfile(Outputs, O));
     TC_CHECK(Outputs.commit());
+    if (Host && !In.Lowered)
+      warnOfSubnormals();
     Passes.finish();
     printTally(In.Remembered.Outside);
     return Error::success();
@@ -119,6 +123,7 @@ private:
   Error generate() {
     Weights = [Layout = codegen::layOutWeights(Loops)](
                   function_ref<void(StringRef)> Sink) { Layout.stream(Sink); };
+    Weights = Subnormals.watch(Loops, std::move(Weights));
     std::string WeightsHeader;
     if (!O.Weights.empty()) {
       TC_TRY(std::string Temporary, Outputs.reserve(O.Weights));
@@ -133,6 +138,19 @@ private:
     TC_CHECK(linkUserBitcode(*Host, In.Remembered.Outside, P.Machine));
     About = Host->description();
     return startWeightsObject();
+  }
+
+  void warnOfSubnormals() {
+    std::string Obstacle = codegen::whyNoFlushing(P.Machine);
+    if (P.Build.FlushSubnormals && !Obstacle.empty())
+      warn(displayName(In.Path),
+           "--flush-subnormals has no effect: " + Obstacle);
+    else if (!P.Build.FlushSubnormals && Obstacle.empty() &&
+             Subnormals.areCommon())
+      warn(displayName(In.Path),
+           text("the weights hold {0}, which can make a call many times slower",
+                plural(Subnormals.count(), "subnormal float")),
+           "give --flush-subnormals to treat subnormals as zero");
   }
 
   Error writeCodeObjects() {
@@ -291,6 +309,7 @@ private:
   graph::Graph Graph;
   loop::Module Loops;
   std::optional<codegen::HostModule> Host;
+  codegen::SubnormalCounter Subnormals;
   codegen::WeightStream Weights;
   codegen::Description About;
   std::vector<std::string> Objects;

@@ -65,7 +65,8 @@ static json::Object describeGraph(const graph::Graph &G,
                                   ArrayRef<OperatorUse> Uses) {
   return json::Object{{"signature", signatureOf(G.inputs(), G.outputs())},
                       {"operators", toJson(Uses)},
-                      {"cost", costOf(G)}};
+                      {"cost", costOf(G)},
+                      {"flush_subnormals", G.Options.FlushSubnormals}};
 }
 
 /// A model with unsupported operators still has inputs and operators to show.
@@ -119,6 +120,7 @@ static Expected<json::Object> describe(Input &In,
     TC_TRY(loop::Module M, loop::parseModule(In));
     json::Object All = codegen::Description::of(M, "").toJson();
     return json::Object{{"signature", All["signature"]},
+                        {"flush_subnormals", All["flush_subnormals"]},
                         {"kernels", All["kernels"]}};
   }
   if (In.Kind <= Stage::Bitcode) {
@@ -164,6 +166,8 @@ static void printReport(json::Object &Report, raw_ostream &OS) {
       Line("device", Device);
     Line("requires", plain(Part(*T, "requires"), " "));
   }
+  if (Report.getBoolean("flush_subnormals").value_or(false))
+    Line("floats", "subnormals are flushed to zero");
   for (StringRef Role : {"inputs", "outputs"})
     for (json::Value &P : *Part(Report["signature"], Role).getAsArray())
       Line(Role.drop_back(),

@@ -31,6 +31,7 @@ struct CompileOptions {
   std::string TuningRecords;
   std::optional<char> OptLevel;
   std::optional<bool> StrictMath;
+  std::optional<bool> FlushSubnormals;
   /// Whether the command line itself, not a config file, says how to compile.
   bool HasCodeFlags = false;
   std::string Depfile; ///< Empty for none.

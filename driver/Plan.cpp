@@ -2,6 +2,7 @@
 #include "Devices.h"
 #include "Outside.h"
 
+#include "CodeGen/Subnormals.h"
 #include "Link/Link.h"
 #include "Transforms/Passes.h"
 
@@ -85,6 +86,7 @@ Settings withFlags(Settings S, const CompileOptions &O) {
     S.ModuleName = O.ModuleName;
   S.OptLevel = O.OptLevel.value_or(S.OptLevel);
   S.StrictMath = O.StrictMath.value_or(S.StrictMath);
+  S.FlushSubnormals = O.FlushSubnormals.value_or(S.FlushSubnormals);
   return S;
 }
 
@@ -161,6 +163,13 @@ static Expected<Settings> builtInSettings(const Input &In,
     return usageError("this file's code is already generated for " +
                           S.Machine.str(),
                       "resume from opt-loops or earlier to change the target");
+  S.FlushSubnormals = About.FlushesSubnormals;
+  if (O.FlushSubnormals.value_or(S.FlushSubnormals) != S.FlushSubnormals &&
+      codegen::whyNoFlushing(Had).empty())
+    return usageError(text("this file's code is already generated {0} "
+                           "--flush-subnormals",
+                           S.FlushSubnormals ? "with" : "without"),
+                      "resume from opt-loops or earlier to change that");
   return S;
 }
 

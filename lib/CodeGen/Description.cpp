@@ -44,6 +44,7 @@ Description Description::of(const loop::Module &M, StringRef ModuleName) {
   D.CompilerVersion = tensorcVersion();
   D.ModuleName = ModuleName;
   D.Machine = M.Options.Machine;
+  D.FlushesSubnormals = M.Options.FlushSubnormals;
   D.Dimensions = M.Main.Sizes;
   D.Inputs = M.ports(loop::Role::Input);
   D.Outputs = M.ports(loop::Role::Output);
@@ -139,6 +140,7 @@ json::Object Description::toJson() const {
                               {"arena_align", int{MemoryAlignment}},
                               {"weights_size", WeightsBytes},
                               {"separate_weights", WeightsAreSeparate}}},
+      {"flush_subnormals", FlushesSubnormals},
       {"functions", textsToJson(Functions)},
       {"kernels", std::move(Kernels)}};
 }
@@ -242,7 +244,9 @@ Expected<Description> Description::fromJson(StringRef Text) {
     D.Calls.push_back({Read.string(Call, "name"),
                        Read.size(Read.field(Call, "flops")),
                        Read.strings(Call, "nodes")});
-  // Older artifacts have no such list.
+  // Older artifacts have neither of these.
+  if (Read.IsValid && Root.getAsObject()->get("flush_subnormals"))
+    D.FlushesSubnormals = Read.field(Root, "flush_subnormals") == true;
   if (Read.IsValid && Root.getAsObject()->get("functions"))
     D.Functions = Read.strings(Root, "functions");
   if (!Read.IsValid || D.ModuleName != toIdentifier(D.ModuleName))

@@ -25,6 +25,7 @@ struct Description {
   int64_t ArenaBytes = 0;
   int64_t WeightsBytes = 0;
   bool WeightsAreSeparate = false;
+  bool FlushesSubnormals = false;
   std::vector<KernelCall> Calls;
   /// The packed functions that a session must be given.
   std::vector<std::string> Functions;

@@ -26,14 +26,25 @@ public:
                     llvm::none_of(Main.Buffers, [&](const loop::Buffer &Held) {
                       return Main.dependsOnData(Held.Type);
                     });
-    return record({Json, number(D.Inputs.size()), number(D.Outputs.size()),
-                   ports(), number(Names.size()), array(Names),
+    return record({Json,
+                   number(D.Inputs.size()),
+                   number(D.Outputs.size()),
+                   ports(),
+                   number(Names.size()),
+                   array(Names),
                    number(countAxes(M.Source)),
-                   number(countPoolSlots(M.Source)), number(D.Calls.size()),
-                   number(Features.size()), array(Features), embeddedWeights(),
+                   number(countPoolSlots(M.Source)),
+                   number(D.Calls.size()),
+                   number(Features.size()),
+                   array(Features),
+                   embeddedWeights(),
                    WeightsHeader.empty() ? null() : M.string(WeightsHeader),
-                   number(D.WeightsBytes), number(D.ArenaBytes),
-                   number(IsStatic), emitShapes(M), emitProgram(M)});
+                   number(D.WeightsBytes),
+                   number(D.ArenaBytes),
+                   number(IsStatic),
+                   number(D.FlushesSubnormals),
+                   emitShapes(M),
+                   emitProgram(M)});
   }
 
   Field deviceProgram(StringRef Code) {

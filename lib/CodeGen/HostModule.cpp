@@ -1,6 +1,7 @@
 // Assembles the host module around the runtime, and reads one back.
 #include "CodeGen/Emitter.h"
 #include "CodeGen/Hardening.h"
+#include "CodeGen/Subnormals.h"
 
 #include "llvm/IR/Verifier.h"
 #include "llvm/IRReader/IRReader.h"
@@ -91,6 +92,7 @@ Expected<HostModule> HostModule::generate(const loop::Module &M,
   Description &D = Host.About = Description::of(M, ModuleName);
   D.WeightsBytes = layOutWeights(M).size();
   D.WeightsAreSeparate = !WeightsHeader.empty();
+  D.FlushesSubnormals &= whyNoFlushing(Machine).empty();
   for (const CpuFeature &Feature : Runtime.Features)
     D.CpuFeatures.emplace_back(Feature.Name);
   if (!Machine.On->is64Bit() && D.ArenaBytes + D.WeightsBytes > INT32_MAX)

@@ -45,12 +45,29 @@ Error linkBitcode(Module &IR, StringRef Bitcode, const Target &T) {
   return Error::success();
 }
 
+/// One runtime serves every Cortex-M, and reads and writes the FPU's status
+/// register. Without an FPU, it reads zero and writes nothing.
+static void removeFpscrAccesses(Module &IR) {
+  for (StringRef Name : {"llvm.arm.get.fpscr", "llvm.arm.set.fpscr"}) {
+    Function *Access = IR.getFunction(Name);
+    if (!Access)
+      continue;
+    for (User *Call : make_early_inc_range(Access->users())) {
+      if (!Call->getType()->isVoidTy())
+        Call->replaceAllUsesWith(ConstantInt::get(Call->getType(), 0));
+      llvm::cast<Instruction>(Call)->eraseFromParent();
+    }
+  }
+}
+
 Expected<std::unique_ptr<Module>>
 loadRuntime(ArrayRef<StringRef> Parts, const Target &T, LLVMContext &Context) {
   TC_TRY(auto IR, parseLlvm(Parts[0], "the runtime", Context));
   retarget(*IR, T);
   for (StringRef Part : Parts.drop_front())
     TC_CHECK(linkBitcode(*IR, Part, T));
+  if (!T.has("vfp2sp"))
+    removeFpscrAccesses(*IR);
   IR->setSourceFileName("tensorc");
   TargetName Own = T.forRuntime();
   IR->setModuleFlag(Module::Override, RuntimeCpuKey,

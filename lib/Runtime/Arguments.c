@@ -31,6 +31,7 @@ static int setBuffer(tensorc_session *S, int64_t Port, void *Data) {
 /// The typed call passes its arguments here as two arrays.
 int runTyped(tensorc_session *S, const int64_t *Dimensions,
              void *const *Buffers) {
+  SCOPED_FLOAT_ENVIRONMENT(TheModel.FlushesSubnormals);
   int Status = enter(S);
   if (Status != TENSORC_OK)
     return Status;
@@ -44,6 +45,7 @@ int runTyped(tensorc_session *S, const int64_t *Dimensions,
 
 int entryOutputShape(tensorc_session *S, const int64_t *Dimensions,
                      size_t Output, int64_t *Shape) {
+  SCOPED_FLOAT_ENVIRONMENT(TheModel.FlushesSubnormals);
   int Status = enter(S);
   if (Status != TENSORC_OK)
     return Status;
@@ -149,6 +151,7 @@ static void handOver(tensorc_session *S, int64_t Port, unsigned Bank,
 int entryInvoke(tensorc_session *S, const tensorc_tensor *Inputs,
                 size_t InputCount, tensorc_tensor *Outputs,
                 size_t OutputCount) {
+  SCOPED_FLOAT_ENVIRONMENT(TheModel.FlushesSubnormals);
   int Status = enter(S);
   if (Status != TENSORC_OK)
     return Status;

@@ -37,12 +37,17 @@ void stopExternals(tensorc_session *S) {
     TheExternals.Stop(S);
 }
 
-/// The pool's threads must not spin while other code wants the cores.
-void programBeginExternal(tensorc_session *S) { expectWork(S->Threads, false); }
+/// The pool's threads must not spin while other code wants the cores. That code
+/// never flushes subnormals, as any thread that it starts would do so for good.
+void programBeginExternal(tensorc_session *S) {
+  expectWork(S->Threads, false);
+  resetFloatEnvironment(/*FlushSubnormals=*/false);
+}
 
 /// Takes what the function \p Name returned, and returns the call's status.
 int programEndExternal(tensorc_session *S, const char *Name, int Result,
                        const char *const *Message) {
+  resetFloatEnvironment(TheModel.FlushesSubnormals);
   expectWork(S->Threads, true);
   if (Result == 0)
     return TENSORC_OK;

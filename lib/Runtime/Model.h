@@ -64,6 +64,7 @@ struct Model {
   /// The session and every tensor of static size.
   int64_t ArenaBytes;
   int64_t IsStatic;
+  int64_t FlushesSubnormals;
   /// Writes every port's shape, with -1 for sizes that depend on data, and then
   /// the bytes of scratch memory. Returns why the dimensions do not fit, or
   /// null.

@@ -92,6 +92,8 @@ static int initialize(tensorc_session *S, const tensorc_options *Options,
 
 int entryCreate(const tensorc_options *Options, tensorc_session **Session) {
   static const tensorc_options Defaults;
+  // The drivers and libraries that it loads compute too, and start threads.
+  SCOPED_FLOAT_ENVIRONMENT(/*FlushSubnormals=*/false);
   if (!Session)
     return TENSORC_INVALID_ARGUMENT;
   if (!Options)
@@ -126,6 +128,7 @@ int entryCreate(const tensorc_options *Options, tensorc_session **Session) {
 void entryDestroy(tensorc_session *S) {
   if (!S || S->Model != &TheModel)
     return;
+  SCOPED_FLOAT_ENVIRONMENT(/*FlushSubnormals=*/false);
   stopExternals(S);
   stopThreads(S->Threads);
   closeDevice(S);

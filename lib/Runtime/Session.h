@@ -1,6 +1,7 @@
 // The runtime that is linked into every artifact. All its state is here.
 #pragma once
 
+#include "Runtime/FloatEnvironment.h"
 #include "Runtime/Model.h"
 #include "Runtime/System.h"
 

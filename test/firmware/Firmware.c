@@ -77,13 +77,27 @@ static int callModel(void) {
 
 static void fault(void) { semihost(Exit, NULL); }
 
+#ifdef __ARM_FP
+static uint32_t readFpscr(void) {
+  uint32_t Fpscr = 0;
+  __asm__ volatile("vmrs %0, fpscr" : "=r"(Fpscr) : : "memory");
+  return Fpscr;
+}
+#endif
+
 static void reset(void) {
   const uintptr_t Finished = 0x20026;
 #ifdef __ARM_FP
   *(volatile uint32_t *)0xe000ed88 |= 0xfU << 20; /* Turns the FPU on. */
+  /* The model must neither round upward and flush, nor leave a trace. */
+  __asm__ volatile("isb; vmsr fpscr, %0" : : "r"(0x01440000));
+  uint32_t Before = readFpscr();
+  int Failed = callModel() || readFpscr() != Before;
+#else
+  int Failed = callModel();
 #endif
   /* NOLINTNEXTLINE(performance-no-int-to-ptr): Exit takes a number. */
-  semihost(Exit, (const void *)(callModel() == 0 ? Finished : 0));
+  semihost(Exit, (const void *)(Failed ? 0 : Finished));
 }
 
 __attribute__((section(".vectors"),

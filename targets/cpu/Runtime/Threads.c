@@ -109,6 +109,7 @@ static void awaitGeneration(struct ThreadPool *Pool, uint32_t Seen) {
 static void *serve(void *Argument) {
   struct Worker *Self = Argument;
   struct ThreadPool *Pool = Self->Pool;
+  resetFloatEnvironment(TheModel.FlushesSubnormals);
   for (;;) {
     uint32_t Seen = Pool->Generation;
     if (Pool->Stopping)

@@ -290,6 +290,8 @@ private:
                  "Show the first output's five largest values");
     Sub.add_flag("--profile", R.Profile,
                  "Show each kernel's time, speed and source nodes");
+    Sub.add_flag("--verify-weights", R.VerifyWeights,
+                 "Check all of the --weights file against its hash");
     Sub.add_option("--remote", R.At.Remote, "Run it on ssh://HOST");
     Sub.add_flag("--json", O.Json, "Report as JSON");
     addBuildFlags(Sub);

@@ -55,6 +55,7 @@ struct RunOptions {
   bool PrintTime = false;
   bool PrintTop = false;
   bool Profile = false;
+  bool VerifyWeights = false;
   std::string Python;
   Site At;
 };

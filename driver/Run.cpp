@@ -195,6 +195,7 @@ static Error runInput(const Input &In, const Options &O) {
   Job.Threads = R.Threads;
   Job.Repeat = R.Repeat.value_or(R.PrintTime || R.Profile ? UsualRepeat : 0);
   Job.Profile = R.Profile;
+  Job.VerifyWeights = R.VerifyWeights;
   Job.Python = R.Python;
 
   TC_TRY(RunResult Result, runInChild(Job, Scratch));

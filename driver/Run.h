@@ -19,6 +19,7 @@ struct RunJob {
   int Threads = 0;
   int Repeat = 0;
   bool Profile = false;
+  bool VerifyWeights = false;
   std::string Python; ///< The file that registers packed functions, if any.
   std::string Runner; ///< Built for each run if it is empty.
 };

@@ -20,7 +20,8 @@ static void writeRequest(const RunJob &Job, raw_ostream &OS) {
   };
   Put(RunRequest{Job.Threads, Job.Repeat,
                  Job.Profile ? std::ssize(Job.About.Calls) : 0,
-                 std::ssize(Job.Inputs), std::ssize(Job.About.Outputs)});
+                 std::ssize(Job.Inputs), std::ssize(Job.About.Outputs),
+                 Job.VerifyWeights});
   for (const std::string &Text :
        {Job.At.nameOf(Job.Library, 1), Job.About.ModuleName,
         Job.WeightsFile.empty() ? "" : Job.At.nameOf(Job.WeightsFile, 2)})

@@ -43,6 +43,7 @@ public:
                    number(D.ArenaBytes),
                    number(IsStatic),
                    number(D.FlushesSubnormals),
+                   WeightsHeader.empty() ? null() : M.IR.getFunction("blake3"),
                    emitShapes(M),
                    emitProgram(M)});
   }

@@ -159,4 +159,10 @@ typedef struct tensorc_functions {
 } tensorc_functions;
 
 #endif /* TENSORC_FUNCTIONS_VERSION */
+
+#ifndef TENSORC_EXTENSION_VERIFY_WEIGHTS
+/* The tag of a bare tensorc_extension. With it, create reads all of the
+   separate weights, and compares their hash with the one that was compiled. */
+#define TENSORC_EXTENSION_VERIFY_WEIGHTS 4
+#endif
 /* NOLINTEND(readability-identifier-naming) */

@@ -9,6 +9,7 @@ enum {
   MemoryAlignment = 64,
   SessionHeaderBytes = 832,
   WeightsHeaderBytes = 64,
+  WeightsHashBytes = 32, ///< The header ends with them.
   WordsPerPort = 10,
 };
 
@@ -65,6 +66,8 @@ struct Model {
   int64_t ArenaBytes;
   int64_t IsStatic;
   int64_t FlushesSubnormals;
+  /// blake3, or null if the weights are embedded, which leaves its code out.
+  void (*HashWeights)(const char *Data, size_t Size, uint32_t *Hash);
   /// Writes every port's shape, with -1 for sizes that depend on data, and then
   /// the bytes of scratch memory. Returns why the dimensions do not fit, or
   /// null.

@@ -38,11 +38,21 @@ static void layOutArrays(tensorc_session *S) {
   }
 }
 
+/// The extensions that only matter while a session is created.
+struct Extensions {
+  const tensorc_device_options *Device;
+  bool VerifyWeights;
+};
+
 static int readExtensions(tensorc_session *S, const tensorc_extension *Next,
-                          const tensorc_device_options **Device) {
+                          struct Extensions *Into) {
   for (; Next; Next = Next->next) {
     if (Next->tag == TENSORC_EXTENSION_DEVICE) {
-      *Device = (const tensorc_device_options *)Next;
+      Into->Device = (const tensorc_device_options *)Next;
+      continue;
+    }
+    if (Next->tag == TENSORC_EXTENSION_VERIFY_WEIGHTS) {
+      Into->VerifyWeights = true;
       continue;
     }
     if (Next->tag == TENSORC_EXTENSION_FUNCTIONS) {
@@ -76,9 +86,11 @@ static int initialize(tensorc_session *S, const tensorc_options *Options,
   if (Options->threads < 0)
     return fail(S, TENSORC_INVALID_ARGUMENT,
                 "the number of threads is negative");
-  const tensorc_device_options *Device = NULL;
-  if (checkCpu(S) || readExtensions(S, Options->next, &Device) ||
-      openWeights(S, Options) || openDevice(S, Options, Device))
+  struct Extensions Given = {0};
+  if (checkCpu(S) || readExtensions(S, Options->next, &Given) ||
+      openWeights(S, Options) ||
+      (Given.VerifyWeights && verifyWeights(S, Options)) ||
+      openDevice(S, Options, Given.Device))
     return S->Status;
   layOutArrays(S);
   if (Options->arena || TheModel.IsStatic)

@@ -112,7 +112,13 @@ static inline size_t alignUp(size_t Value) {
 // Weights.c
 
 int openWeights(tensorc_session *S, const tensorc_options *Options);
+/// Compares the hash of the weights that are open with the one compiled in.
+int verifyWeights(tensorc_session *S, const tensorc_options *Options);
 void closeWeights(tensorc_session *S);
+
+// Blake3.c
+
+void blake3(const char *Data, size_t Size, uint32_t *Hash);
 
 // Call.c
 

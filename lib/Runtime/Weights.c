@@ -5,11 +5,15 @@ static size_t fileBytes(void) {
   return WeightsHeaderBytes + (size_t)TheModel.WeightsBytes;
 }
 
-static bool startsLikeOurs(const char *File, size_t Length) {
+static bool areEqual(const char *A, const char *B, size_t Length) {
   for (size_t I = 0; I < Length; ++I)
-    if (File[I] != TheModel.WeightsHeader[I])
+    if (A[I] != B[I])
       return false;
   return true;
+}
+
+static bool startsLikeOurs(const char *File, size_t Length) {
+  return areEqual(File, TheModel.WeightsHeader, Length);
 }
 
 static int adopt(tensorc_session *S, const char *File, size_t Size,
@@ -67,6 +71,24 @@ int openWeights(tensorc_session *S, const tensorc_options *Options) {
     return adoptFile(S, NULL, &Share->WeightsFile);
   S->Weights = Share->Weights;
   return TENSORC_OK;
+}
+
+int verifyWeights(tensorc_session *S, const tensorc_options *Options) {
+  if (!TheModel.HashWeights)
+    return fail(S, TENSORC_INVALID_ARGUMENT,
+                "only separate weights can be verified, and this artifact has "
+                "its own");
+  uint32_t Hash[WeightsHashBytes / sizeof(uint32_t)];
+  TheModel.HashWeights(S->Weights, (size_t)TheModel.WeightsBytes, Hash);
+  if (areEqual((const char *)Hash,
+               TheModel.WeightsHeader + WeightsHeaderBytes - sizeof Hash,
+               sizeof Hash))
+    return TENSORC_OK;
+  return fail(S, TENSORC_BAD_WEIGHTS,
+              "%s is damaged: its contents do not match its hash",
+              Options->weights_path   ? Options->weights_path
+              : Options->weights_data ? "weights_data"
+                                      : "the shared session's weights file");
 }
 
 void closeWeights(tensorc_session *S) {

@@ -32,6 +32,7 @@ Functions = Mapping[str, Function]
 _ABI_VERSION = 1
 _CPU = 1
 _FUNCTIONS_TAG = 3
+_VERIFY_WEIGHTS_TAG = 4
 _INPUT, _OUTPUT, _INTEGER, _REAL, _STRING = range(1, 6)
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 
@@ -84,6 +85,10 @@ class _Options(ctypes.Structure):
         ("share", ctypes.c_void_p),
         ("next", ctypes.c_void_p),
     )
+
+
+class _Extension(ctypes.Structure):
+    _fields_ = (("tag", ctypes.c_uint32), ("next", ctypes.c_void_p))
 
 
 class _Tensor(ctypes.Structure):
@@ -335,7 +340,12 @@ class _Library:
         return _Callback(call)
 
     def create(
-        self, threads: int, weights: Path | None, functions: Functions, chain: int | None = None
+        self,
+        threads: int,
+        weights: Path | None,
+        verify_weights: bool,
+        functions: Functions,
+        chain: int | None = None,
     ) -> None:
         offered = {**_registered, **functions}
         names = [name for name in self.description.get("functions", []) if name in offered]
@@ -344,8 +354,11 @@ class _Library:
             table = (_NamedFunction * len(names))(*entries)
             self.functions = _Functions(_FUNCTIONS_TAG, chain, table, len(table))
             chain = ctypes.addressof(self.functions)
+        verify = _Extension(_VERIFY_WEIGHTS_TAG, chain)
         path = None if weights is None else os.fsencode(weights)
-        options = _Options(threads, 0, path, next=chain)
+        options = _Options(
+            threads, 0, path, next=ctypes.addressof(verify) if verify_weights else chain
+        )
         self.check(self.call("create", ctypes.byref(options), ctypes.byref(self.session)))
 
     def invoke(self, inputs: Any, outputs: Any) -> None:
@@ -367,6 +380,7 @@ class Model:
         *,
         threads: int = 0,
         weights: Path | None = None,
+        verify_weights: bool = False,
         functions: Functions | None = None,
     ) -> None:
         self._library = library = _Library(path)
@@ -381,7 +395,7 @@ class Model:
             for number, port in enumerate(self.outputs)
             if _Results.suit(port)
         }
-        library.create(threads, weights, functions or {})
+        library.create(threads, weights, verify_weights, functions or {})
 
     def _in_order(self, ordered: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
         names = [port["name"] for port in self.inputs]
@@ -422,10 +436,18 @@ class Model:
 
 
 def load(
-    path: Path, *, threads: int = 0, weights: Path | None = None, functions: Functions | None = None
+    path: Path,
+    *,
+    threads: int = 0,
+    weights: Path | None = None,
+    verify_weights: bool = False,
+    functions: Functions | None = None,
 ) -> Model:
     """Opens a shared library. `weights` is the file that --weights wrote, if any.
 
+    `verify_weights` checks all of that file against its hash, and not only its header.
     `functions` are packed functions for this model alone, by name.
     """
-    return Model(path, threads=threads, weights=weights, functions=functions)
+    return Model(
+        path, threads=threads, weights=weights, verify_weights=verify_weights, functions=functions
+    )

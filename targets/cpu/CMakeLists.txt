@@ -23,7 +23,7 @@ foreach(platform ${TENSORC_HOSTED_PLATFORMS} wasm32 cortex-m)
     tensorc_bitcode(files tvm-ffi ${platform} ${core}/Programs/TvmFfi.c)
   endif()
   tensorc_bitcode(files runtime ${platform}
-    ${core}/Arguments.c ${core}/Call.c ${core}/Errors.c ${core}/Externals.c
+    ${core}/Arguments.c ${core}/Blake3.c ${core}/Call.c ${core}/Errors.c ${core}/Externals.c
     ${core}/FloatEnvironment.c ${core}/Memory.c ${core}/NoDevice.c ${core}/Session.c
     ${core}/Weights.c ${system} Runtime/Features.c ${threads})
 endforeach()

@@ -46,6 +46,12 @@ static void fromMemory(void) {
   Options.weights_size = fread(Contents, 1, sizeof Contents, File);
   fclose(File);
   worksAndCanBeShared(Options);
+
+  tensorc_extension Verify = {TENSORC_EXTENSION_VERIFY_WEIGHTS, NULL};
+  Options.next = &Verify;
+  worksAndCanBeShared(Options);
+  ((char *)Contents)[Options.weights_size - 1] ^= 1;
+  failsWith(Options, TENSORC_BAD_WEIGHTS, "weights_data is damaged");
   --Options.weights_size;
   failsWith(Options, TENSORC_BAD_WEIGHTS, "but should have");
 }

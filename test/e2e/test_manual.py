@@ -103,6 +103,13 @@ def own_queue(work, code):
     in_main(work, code, "void *context = NULL, *queue = NULL;")
 
 
+def verifying_weights(work, code):
+    work.tensorc("model.onnx", "-o", "libm.a", "--weights=model.weights")
+    body = f"{code} tensorc_session *s; return m_create(&options, &s);"
+    (work / "main.c").write_text(f'#include "m.h"\nint main(void) {{ {body} }}')
+    shell(work, "cc -Werror main.c libm.a -o main && ./main")
+
+
 def registering_in_c(work, code):
     prototype, code = code.split("\n\n", 1)
     copy_example(work, "custom-operator")
@@ -211,6 +218,7 @@ BLOCKS = {
     "NAME_describe": prototypes,
     "more_tokens": feeding_back,
     "tensorc_device_options": own_queue,
+    "VERIFY_WEIGHTS": verifying_weights,
     "tensorc_named_function": registering_in_c,
     "void gemvUpdate": micro_kernel_prototype,
     "[[operator]]": custom_operator,

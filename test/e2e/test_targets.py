@@ -84,7 +84,8 @@ def test_separate_weights_and_a_model_that_is_compiled_first(work, target):
     seven = np.load(EXAMPLES / "digits/seven.npy")
     model = work.load(DIGITS)
     flags = "--target", target, "--weights=digits.bin", "--launcher", whole(MACHINES[target][1])
-    results = run_elsewhere(work, DIGITS, {model.inputs[0]["name"]: seven}, *flags)
+    feeds = {model.inputs[0]["name"]: seven}
+    results = run_elsewhere(work, DIGITS, feeds, *flags, "--verify-weights")
     corpus.assert_same(results, model.run(seven))
 
 

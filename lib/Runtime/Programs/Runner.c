@@ -101,6 +101,9 @@ int runProgram(int Count, char **Arguments) {
   tensorc_options Options = {.threads = (int32_t)Request->Threads,
                              .weights_path = *Weights ? Weights : NULL,
                              .next = Kernels != 0 ? &Profile : NULL};
+  tensorc_extension Verify = {TENSORC_EXTENSION_VERIFY_WEIGHTS, Options.next};
+  if (Request->VerifyWeights)
+    Options.next = &Verify;
   tensorc_session *Session = NULL;
   int64_t Status = Create(&Options, &Session);
   if (Status == TENSORC_OK)

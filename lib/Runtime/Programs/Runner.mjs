@@ -8,7 +8,7 @@ const word = () => Number(take(8).readBigInt64LE());
 const words = (...values) => Buffer.from(BigInt64Array.from(values, BigInt).buffer);
 
 function run() {
-  const [threads, repeat, kernels, inputCount, outputCount] = Array.from({ length: 5 }, word);
+  const [threads, repeat, kernels, inputCount, outputCount, verifyWeights] = Array.from({ length: 6 }, word);
   const [library, name, weights] = Array.from({ length: 3 }, () => take(word()).toString());
   const { exports } = new WebAssembly.Instance(new WebAssembly.Module(readFileSync(library)));
   const call = (suffix, ...values) => exports[`${name}_${suffix}`](...values) >>> 0;
@@ -31,7 +31,9 @@ function run() {
   const inputs = place(Buffer.concat(tensors));
   const outputs = place(Buffer.alloc(outputCount * tensorBytes));
   const stored = weights ? readFileSync(weights) : null;
-  const options = fields(threads, 0, 0, stored ? place(stored) : 0, stored?.length ?? 0, 0, 0, 0, 0);
+  const verifyTag = 4;
+  const next = verifyWeights ? place(fields(verifyTag, 0)) : 0;
+  const options = fields(threads, 0, 0, stored ? place(stored) : 0, stored?.length ?? 0, 0, 0, 0, next);
   const handle = place(fields(0));
   let status = call("create", place(options), handle);
   const session = memory().readUInt32LE(handle);

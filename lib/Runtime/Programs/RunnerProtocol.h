@@ -15,6 +15,7 @@ struct RunRequest {
   int64_t ProfiledKernels;
   int64_t InputCount;
   int64_t OutputCount;
+  int64_t VerifyWeights;
 };
 
 struct WireTensor {

@@ -24,7 +24,7 @@ static _Noreturn void giveUp(int Status, const char *Message,
   say(StandardError, "\n");
   if (Status == 2)
     say(StandardError, "usage: [--repeat N] [--threads N] [--weights FILE] "
-                       "[--dim NAME=N]...\n");
+                       "[--verify-weights] [--dim NAME=N]...\n");
   leave(Status);
 }
 
@@ -152,6 +152,7 @@ static void report(uint64_t *Times, int32_t Count) {
 
 int runProgram(int Count, char **Arguments) {
   tensorc_options Options = {0};
+  tensorc_extension Verify = {TENSORC_EXTENSION_VERIFY_WEIGHTS, NULL};
   int32_t Repeat = 10;
   int64_t *Sizes = allocate((uint64_t)ModelSignature[2] * sizeof *Sizes);
   for (int64_t I = 0; I < ModelSignature[2]; ++I)
@@ -165,6 +166,8 @@ int runProgram(int Count, char **Arguments) {
       Options.threads = numberIn(Value);
     else if ((Value = valueOf(&Next, "--weights")))
       Options.weights_path = Value;
+    else if (after(*Next, "--verify-weights", 0))
+      Options.next = &Verify;
     else if ((Value = valueOf(&Next, "--dim")))
       setDimension(Sizes, Value);
     else

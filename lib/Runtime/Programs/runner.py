@@ -68,7 +68,7 @@ def import_file(name: str, path: str) -> Any:
 
 
 def serve() -> bytes:
-    threads, repeat, kernels, input_count, output_count = read_words(5)
+    threads, repeat, kernels, input_count, output_count, verify_weights = read_words(6)
     path, _, weights = read_text(), read_text(), read_text()
     given = [read_tensor() for _ in range(input_count)]
     tensorc = import_file("tensorc", read_text())
@@ -84,7 +84,8 @@ def serve() -> bytes:
     spent = (ctypes.c_uint64 * kernels)()
     profile = Profile(PROFILE_TAG, None, spent, kernels)
     library = tensorc._Library(path)
-    library.create(threads, weights or None, {}, ctypes.addressof(profile) if kernels else None)
+    chain = ctypes.addressof(profile) if kernels else None
+    library.create(threads, weights or None, bool(verify_weights), {}, chain)
     library.invoke(inputs, outputs)
     ctypes.memset(spent, 0, ctypes.sizeof(spent))
     times = []

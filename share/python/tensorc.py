@@ -142,6 +142,23 @@ class _Functions(ctypes.Structure):
 
 
 _registered: dict[str, Function] = {}
+_models: "weakref.WeakSet[Model]" = weakref.WeakSet()
+# A fork waits for this, as its child could never finish an import that another thread began.
+_importing = threading.RLock()
+
+
+def _after_fork_in_child() -> None:
+    _importing.release()
+    for model in _models:
+        model._forget_other_threads()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_importing.acquire,
+        after_in_parent=_importing.release,
+        after_in_child=_after_fork_in_child,
+    )
 
 
 def register(name: str) -> Callable[[Function], Function]:
@@ -159,7 +176,8 @@ def _dtype(name: str) -> np.dtype[Any]:
     if name in _EXTRA_TYPES:
         extra = _EXTRA_TYPES[name]
         try:
-            import ml_dtypes
+            with _importing:
+                import ml_dtypes
         except ImportError:
             return extra.raw
         named: np.dtype[Any] = np.dtype(getattr(ml_dtypes, extra.name, extra.raw))
@@ -305,6 +323,7 @@ class _Library:
             os.close(self.file)
             raise
         self.session = ctypes.c_void_p()
+        self.is_abandoned = False
         self.functions = _Functions()
         self.raised: BaseException | None = None
         self.message = b""
@@ -361,13 +380,30 @@ class _Library:
         )
         self.check(self.call("create", ctypes.byref(options), ctypes.byref(self.session)))
 
+    def replace_session(self) -> None:
+        """The old one stopped in the middle of a call, so only its weights can be trusted."""
+        chain = ctypes.addressof(self.functions) if self.functions.count else None
+        options = _Options(threads=1, share=self.session, next=chain)
+        abandoned, self.session, self.raised = self.session, ctypes.c_void_p(), None
+        try:
+            self.check(self.call("create", ctypes.byref(options), ctypes.byref(self.session)))
+        except Error:
+            self.call("destroy", self.session, result=None)
+            self.session = abandoned
+            raise
+        self.is_abandoned = False
+
     def invoke(self, inputs: Any, outputs: Any) -> None:
+        if self.is_abandoned:
+            self.replace_session()
         counts = ctypes.c_size_t(len(inputs)), ctypes.c_size_t(len(outputs))
         self.check(self.call("invoke", self.session, inputs, counts[0], outputs, counts[1]))
 
     def close(self) -> None:
-        self.call("destroy", self.session, result=None)
-        ctypes.CDLL(None).dlclose(ctypes.c_void_p(self.code._handle))
+        if not self.is_abandoned:
+            self.call("destroy", self.session, result=None)
+        # PyDLL holds the interpreter's lock, so no thread forks while the library is half gone.
+        ctypes.PyDLL(None).dlclose(ctypes.c_void_p(self.code._handle))
         os.close(self.file)
 
 
@@ -396,6 +432,13 @@ class Model:
             if _Results.suit(port)
         }
         library.create(threads, weights, verify_weights, functions or {})
+        _models.add(self)
+
+    def _forget_other_threads(self) -> None:
+        """In the child of a fork, a call that another thread was making never ends."""
+        if self._lock.locked():
+            self._library.is_abandoned = True
+        self._lock = threading.Lock()
 
     def _in_order(self, ordered: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
         names = [port["name"] for port in self.inputs]

@@ -6,6 +6,7 @@ import subprocess
 
 import corpus
 import numpy as np
+import onnx
 import pytest
 from support import CACHE, EXAMPLES, ROOT, Net, assert_close, reference, tensorc
 
@@ -162,6 +163,7 @@ def test_helium_gathers_every_type(work, features):
     for dtype in ["f4", "f2", "i1", "i4"]:
         x = net.input(data=net.normal(9, 17, scale=20, dtype=dtype))
         outputs.append(net.Pad(net.Transpose(x), [1, 2, 1, 3]))
+    outputs.append(net.Cast(x, to=onnx.TensorProto.FLOAT))
     model = net.model(*outputs)
     expected = reference(model, net.feeds)
     flags = "mps3-an547", "-mcpu=cortex-m55", "-mfloat-abi=hard"

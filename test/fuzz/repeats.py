@@ -81,7 +81,7 @@ def frame_counts(g, _):
 
 def wide_node(g, _):
     """Many pieces of a tensor, each through an operator, and then joined or added."""
-    count, axis = g.mostly_small(12, 400), g.between(0, 1)
+    count, axis = g.mostly_small(24, 500), g.between(0, 1)
     shape = [g.size(5), g.size(5)]
     shape.insert(axis, count)
     x, by_split = g.input(data=g.array(shape), dynamic=()), g.chance(0.5)
@@ -91,8 +91,10 @@ def wide_node(g, _):
         if by_split:
             pieces = net.Split(x, axis=axis, num_outputs=count, outputs=count)
         else:
-            pieces = [net.Gather(x, [n], axis=axis) for n in range(count)]
+            pieces = [net.Gather(x, n, axis=axis) for n in range(count)]
         pieces = [getattr(net, operator)(piece) for piece in pieces]
+        # As in a stack of an unrolled loop's results, each piece gets its axis back.
+        pieces = pieces if by_split else [net.Unsqueeze(piece, [axis]) for piece in pieces]
         return net.Concat(*pieces, axis=axis) if join == "Concat" else getattr(net, join)(*pieces)
 
     g.add_block("wide node", build, x)

@@ -9,12 +9,12 @@ namespace {
 struct TooDeep : std::exception {};
 } // namespace
 
-static Tensor skimTensor(StringRef Message) {
+static Tensor skimTensor(const Pieces &Message) {
   return {findBytes(Message, 8).value_or(""), Message};
 }
 
-static Tensor skimSparseTensor(StringRef Message) {
-  return {skimTensor(findBytes(Message, 1).value_or("")).Name, Message,
+static Tensor skimSparseTensor(const Pieces &Message) {
+  return {skimTensor(findMessage(Message, 1)).Name, Message,
           /*IsSparse=*/true};
 }
 
@@ -22,27 +22,36 @@ static StringRef canonical(StringRef Domain) {
   return Domain == "ai.onnx" ? "" : Domain;
 }
 
+/// It has a size or a name, whichever comes last.
+static Dimension readDimension(StringRef Message) {
+  Dimension Dim;
+  for (Field F(Message); F.next();) {
+    if (F.number() == 1)
+      Dim = {F.integer(), ""};
+    else if (F.number() == 2)
+      Dim = {-1, F.bytes()};
+  }
+  return Dim;
+}
+
 static ValueInfo readValueInfo(StringRef Message) {
   ValueInfo Info;
   Info.Name = findBytes(Message, 1).value_or("");
-  std::optional<StringRef> Type =
-      findBytes(findBytes(Message, 2).value_or(""), 1);
-  if (!Type)
+  Pieces Type = findMessage(findMessage(Message, 2), 1);
+  if (Type.empty())
     return Info;
   Info.IsTensor = true;
-  Info.ElementType = static_cast<int>(findInteger(*Type, 1, 0));
-  if (std::optional<StringRef> Dims = findBytes(*Type, 2)) {
+  Info.ElementType = static_cast<int>(findInteger(Type, 1, 0));
+  if (Pieces Dims = findMessage(Type, 2); !Dims.empty()) {
     Info.Dims.emplace();
-    for (Field F(*Dims); F.next();) {
-      StringRef Dim = F.bytes();
-      Info.Dims->push_back(
-          {findInteger(Dim, 1, -1), findBytes(Dim, 2).value_or("")});
-    }
+    for (Field F(Dims); F.next();)
+      if (F.number() == 1)
+        Info.Dims->push_back(readDimension(F.bytes()));
   }
   return Info;
 }
 
-static Graph readGraph(StringRef Message, unsigned Depth);
+static Graph readGraph(const Pieces &Message, unsigned Depth);
 
 static Attribute readAttribute(StringRef Message, unsigned Depth) {
   enum Kind : uint8_t { Float = 1, Int = 2, String = 3, Floats = 6, Ints = 7 };
@@ -72,12 +81,6 @@ static Attribute readAttribute(StringRef Message, unsigned Depth) {
     case 4:
       A.Plain = F.bytes().str();
       break;
-    case 5:
-      A.Data = skimTensor(F.bytes());
-      break;
-    case 6:
-      A.Body = std::make_shared<Graph>(readGraph(F.bytes(), Depth + 1));
-      break;
     case 7:
       F.appendFixed(Reals);
       break;
@@ -90,13 +93,16 @@ static Attribute readAttribute(StringRef Message, unsigned Depth) {
     case 21:
       A.Reference = F.bytes();
       break;
-    case 22:
-      A.Data = skimSparseTensor(F.bytes());
-      break;
     default:
       break;
     }
   }
+  if (Pieces Dense = findMessage(Message, 5); !Dense.empty())
+    A.Data = skimTensor(Dense);
+  if (Pieces Sparse = findMessage(Message, 22); !Sparse.empty())
+    A.Data = skimSparseTensor(Sparse);
+  if (Pieces Body = findMessage(Message, 6); !Body.empty())
+    A.Body = std::make_shared<Graph>(readGraph(Body, Depth + 1));
   if (!Strings.empty())
     A.Plain = llvm::join(Strings, ",");
   if (Declared == Ints || !Integers.empty())
@@ -132,7 +138,7 @@ static Node readNode(StringRef Message, unsigned Depth) {
   return N;
 }
 
-static Graph readGraph(StringRef Message, unsigned Depth) {
+static Graph readGraph(const Pieces &Message, unsigned Depth) {
   if (Depth > limits::Nesting)
     throw TooDeep();
   Graph G;
@@ -140,7 +146,7 @@ static Graph readGraph(StringRef Message, unsigned Depth) {
     if (F.number() == 1)
       G.Nodes.push_back(readNode(F.bytes(), Depth));
     else if (F.number() == 5)
-      G.Initializers.push_back(skimTensor(F.bytes()));
+      G.Initializers.push_back(skimTensor({F.bytes()}));
     else if (F.number() == 11)
       G.Inputs.push_back(readValueInfo(F.bytes()));
     else if (F.number() == 12)
@@ -148,7 +154,7 @@ static Graph readGraph(StringRef Message, unsigned Depth) {
     else if (F.number() == 13)
       G.Hints.push_back(readValueInfo(F.bytes()));
     else if (F.number() == 15)
-      G.Initializers.push_back(skimSparseTensor(F.bytes()));
+      G.Initializers.push_back(skimSparseTensor({F.bytes()}));
   }
   return G;
 }
@@ -202,13 +208,12 @@ Expected<Model> readModel(SourceFile &File) {
   };
   // Every exporter writes the IR version first, as field 1.
   bool StartsWell = File.Contents.Data.starts_with("\x08");
-  bool HasGraph = false;
+  Pieces Main;
   bool HasOpsets = false;
   try {
     for (Field F(File.Contents.Data); F.next();) {
       if (F.number() == 7) {
-        M.Main = readGraph(F.bytes(), 0);
-        HasGraph = true;
+        Main.push_back(F.bytes());
       } else if (F.number() == 8) {
         readOpset(F.bytes(), M.Opsets);
         HasOpsets = true;
@@ -216,6 +221,7 @@ Expected<Model> readModel(SourceFile &File) {
         addFunction(M, F.bytes());
       }
     }
+    M.Main = readGraph(Main, 0);
   } catch (const TooDeep &) {
     return errorAt(File.name(), text("its graphs are nested more than {0} deep",
                                      limits::Nesting));
@@ -224,7 +230,7 @@ Expected<Model> readModel(SourceFile &File) {
   } catch (const protozero::exception &) {
     return Foreign();
   }
-  if (!HasGraph || !HasOpsets)
+  if (Main.empty() || !HasOpsets)
     return StartsWell ? Truncated() : Foreign();
   return M;
 }

@@ -11,7 +11,7 @@ struct Graph;
 /// A TensorProto that has not been decoded.
 struct Tensor {
   StringRef Name;
-  StringRef Encoded;
+  SmallVector<StringRef, 1> Encoded; ///< Protobuf merges these pieces.
   bool IsSparse = false;
 };
 
@@ -83,10 +83,12 @@ struct Model {
 Expected<Model> readModel(SourceFile &File);
 
 /// Decodes a TensorProto that lies in \p File, with any external data.
-Expected<graph::Value> readTensor(SourceFile &File, StringRef Encoded);
+Expected<graph::Value> readTensor(SourceFile &File,
+                                  ArrayRef<StringRef> Encoded);
 
 /// The same for a SparseTensorProto, with its zeros filled in.
-Expected<graph::Value> readSparseTensor(SourceFile &File, StringRef Encoded);
+Expected<graph::Value> readSparseTensor(SourceFile &File,
+                                        ArrayRef<StringRef> Encoded);
 
 /// Encodes a TensorProto.
 std::string writeTensor(StringRef Name, const TensorType &Type, StringRef Data);

@@ -23,19 +23,18 @@ Expected<DType> elementType(int64_t Code) {
   if (std::optional<DType> Type = dtypeFromOnnx(Code))
     return *Type;
   static constexpr std::pair<int, StringRef> Names[] = {
-      {0, "undefined"},
-      {8, "string"},
-      {14, "complex64"},
-      {15, "complex128"},
+      {0, "undefined"},   {8, "string"},      {14, "complex64"},
+      {15, "complex128"}, {27, "float6e2m3"}, {28, "float6e3m2"},
   };
   std::string Name = std::to_string(Code);
   for (auto [Number, Known] : Names)
     if (Number == Code)
       Name = Known;
-  return error("the element type " + Name + " is not supported");
+  return error("the element type " + Name + " is not supported",
+               "export the model so that it uses only numbers and bools");
 }
 
-static TensorFields readTensorFields(StringRef Message) {
+static TensorFields readTensorFields(ArrayRef<StringRef> Message) {
   TensorFields T;
   for (Field F(Message); F.next();) {
     switch (F.number()) {
@@ -87,6 +86,12 @@ static Expected<Bytes> readExternal(SourceFile &File,
       (Entries.contains("length") &&
        Entries.at("length").getAsInteger(10, Length)))
     return error("the offset or length of its external data is not a number");
+  // As in ONNX Runtime, a length of zero is one that is left out. A tensor with
+  // no elements needs no file.
+  if (Length == 0)
+    Length = Size;
+  if (Length == 0)
+    return Bytes();
   TC_TRY(Bytes Source, File.companion(Name));
   StringRef Data = Source.Data.substr(Offset, Length);
   if (Data.size() != Length)
@@ -97,7 +102,8 @@ static Expected<Bytes> readExternal(SourceFile &File,
   return Source.share(Data);
 }
 
-Expected<graph::Value> readTensor(SourceFile &File, StringRef Encoded) {
+Expected<graph::Value> readTensor(SourceFile &File,
+                                  ArrayRef<StringRef> Encoded) {
   TensorFields T;
   try {
     T = readTensorFields(Encoded);
@@ -132,13 +138,14 @@ Expected<graph::Value> readTensor(SourceFile &File, StringRef Encoded) {
       T.Name.str());
 }
 
-Expected<graph::Value> readSparseTensor(SourceFile &File, StringRef Encoded) {
+Expected<graph::Value> readSparseTensor(SourceFile &File,
+                                        ArrayRef<StringRef> Encoded) {
   std::vector<int64_t> Dims;
-  std::array<StringRef, 2> Parts;
+  std::array<Pieces, 2> Parts;
   try {
     for (Field F(Encoded); F.next();) {
       if (F.number() == 1 || F.number() == 2)
-        Parts[F.number() - 1] = F.bytes();
+        Parts[F.number() - 1].push_back(F.bytes());
       else if (F.number() == 3)
         F.appendIntegers(Dims);
     }

@@ -9,15 +9,24 @@ namespace tensorc::onnx {
 
 using protozero::pbf_wire_type;
 
+/// A message that is a field of another may come in several pieces, which mean
+/// what they would mean one after the other.
+using Pieces = SmallVector<StringRef, 1>;
+
 /// One field of a message. Asking for the wrong wire type throws, as protozero
 /// does for a message that is cut short.
 class Field {
 public:
-  explicit Field(StringRef Message) : Reader(Message.data(), Message.size()) {}
+  explicit Field(ArrayRef<StringRef> Message)
+      : Unread(Message.rbegin(), Message.rend()) {}
 
   bool next() {
     if (Pending)
       Reader.skip();
+    while (!Reader && !Unread.empty()) {
+      StringRef Piece = Unread.pop_back_val();
+      Reader = {Piece.data(), Piece.size()};
+    }
     Pending = Reader.next();
     Number = Reader.tag();
     return Pending;
@@ -59,6 +68,7 @@ private:
     return Reader;
   }
 
+  Pieces Unread; ///< The next one is last.
   protozero::pbf_reader Reader;
   bool Pending = false;
   // With assertions on, the reader forgets its tag once the value is taken.
@@ -66,7 +76,8 @@ private:
 };
 
 /// The last field numbered \p Number, as bytes.
-inline std::optional<StringRef> findBytes(StringRef Message, uint32_t Number) {
+inline std::optional<StringRef> findBytes(ArrayRef<StringRef> Message,
+                                          uint32_t Number) {
   std::optional<StringRef> Found;
   for (Field F(Message); F.next();)
     if (F.number() == Number)
@@ -74,7 +85,18 @@ inline std::optional<StringRef> findBytes(StringRef Message, uint32_t Number) {
   return Found;
 }
 
-inline int64_t findInteger(StringRef Message, uint32_t Number, int64_t Found) {
+/// The message in the field numbered \p Number. It has no pieces if it is
+/// absent.
+inline Pieces findMessage(ArrayRef<StringRef> Message, uint32_t Number) {
+  Pieces Found;
+  for (Field F(Message); F.next();)
+    if (F.number() == Number)
+      Found.push_back(F.bytes());
+  return Found;
+}
+
+inline int64_t findInteger(ArrayRef<StringRef> Message, uint32_t Number,
+                           int64_t Found) {
   for (Field F(Message); F.next();)
     if (F.number() == Number)
       Found = F.integer();

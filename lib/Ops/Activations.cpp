@@ -7,13 +7,12 @@ namespace tensorc::ops {
 
 Scalar sigmoid(const Scalar &X) { return 1 / (1 + apply(Op::Exp, -X)); }
 
-/// exp(x) - 1, without the cancellation near zero.
-static Scalar expMinusOne(const Scalar &X) {
+Scalar expMinusOne(const Scalar &X) {
   return apply(Op::Tanh, X * 0.5) * (apply(Op::Exp, X) + 1);
 }
 
 // The ratio makes up for the rounding of 1 + x.
-static Scalar logOfOnePlus(const Scalar &X) {
+Scalar logOfOnePlus(const Scalar &X) {
   Scalar Sum = X + 1;
   return select(equal(Sum, 1), X, apply(Op::Log, Sum) * (X / (Sum - 1)));
 }
@@ -102,9 +101,27 @@ static Error mish(Definition &D) {
       D, [](const Scalar &X) { return X * apply(Op::Tanh, softplus(X)); });
 }
 
+static Scalar swishOf(Definition &D, const Scalar &X) {
+  return X * sigmoid(X * D.real("alpha", 1));
+}
+
 static Error swish(Definition &D) {
-  double Alpha = D.real("alpha", 1);
-  return mapFloat(D, [&](const Scalar &X) { return X * sigmoid(X * Alpha); });
+  return mapFloat(D, [&](const Scalar &X) { return swishOf(D, X); });
+}
+
+/// The first input, after \p Activate, gates the second.
+static Error gatedUnit(Definition &D,
+                       function_ref<Scalar(const Scalar &)> Activate) {
+  Value Gate = D.input(0);
+  TC_CHECK(D.requireAlike(D.inputs(), Floats));
+  TC_CHECK(D.requireShape(D.input(1), Gate->shape(), "second input"));
+  return D.yield(Gate->element(), Gate->shape(), [&](Indices I) {
+    return Activate(D.read(Gate, I)) * D.read(D.input(1), I);
+  });
+}
+
+static Error swiGlu(Definition &D) {
+  return gatedUnit(D, [&](const Scalar &X) { return swishOf(D, X); });
 }
 
 static Error hardSwish(Definition &D) {
@@ -122,21 +139,29 @@ static Error shrink(Definition &D) {
   });
 }
 
-static Error gelu(Definition &D) {
+static Scalar geluOf(Definition &D, const Scalar &X) {
+  using namespace std::numbers;
   bool IsExact = D.choice("approximate", {"none", "tanh"}) == "none";
-  return mapFloat(D, [&](const Scalar &X) {
-    using namespace std::numbers;
-    Scalar Step = IsExact ? apply(Op::Erf, X * (1 / sqrt2))
-                          : apply(Op::Tanh, (X + X * X * X * 0.044715) *
-                                                (sqrt2 * inv_sqrtpi));
-    return X * 0.5 * (Step + 1);
-  });
+  Scalar Step =
+      IsExact
+          ? apply(Op::Erf, X * (1 / sqrt2))
+          : apply(Op::Tanh, (X + X * X * X * 0.044715) * (sqrt2 * inv_sqrtpi));
+  return X * 0.5 * (Step + 1);
+}
+
+static Error gelu(Definition &D) {
+  return mapFloat(D, [&](const Scalar &X) { return geluOf(D, X); });
+}
+
+static Error geGlu(Definition &D) {
+  return gatedUnit(D, [&](const Scalar &X) { return geluOf(D, X); });
 }
 
 ArrayRef<Operator> activationOperators() {
   static constexpr Operator Table[] = {
       {"Celu", 1, 1, celu},
       {"Elu", 1, 1, named},
+      {"GeGLU", 2, 2, geGlu},
       {"Gelu", 1, 1, gelu},
       {"HardSigmoid", 1, 1, named},
       {"HardSwish", 1, 1, hardSwish},
@@ -149,6 +174,7 @@ ArrayRef<Operator> activationOperators() {
       {"Sigmoid", 1, 1, named},
       {"Softplus", 1, 1, named},
       {"Softsign", 1, 1, named},
+      {"SwiGLU", 2, 2, swiGlu},
       {"Swish", 1, 1, swish},
       {"Tanh", 1, 1, named},
       {"ThresholdedRelu", 1, 1, named},

@@ -285,9 +285,33 @@ static Error requireGate(Definition &D, const Value &V, bool IsNeeded,
       Role);
 }
 
+/// With 'v_num_heads', each head of queries and keys serves several of values.
+static Expected<Heads> readWithValueHeads(Definition &D) {
+  TC_CHECK(D.requireAlike(D.inputs().take_front(3), Floats));
+  for (const Value &Packed : D.inputs().take_front(3))
+    TC_CHECK(D.requireExactRank(Packed, 3, "queries, keys and values"));
+  Heads H;
+  TC_TRY(H.Queries, splitHeads(D, D.input(0), "q_num_heads"));
+  TC_TRY(H.Keys, splitHeads(D, D.input(1), "kv_num_heads"));
+  TC_TRY(H.Values, splitHeads(D, D.input(2), "v_num_heads"));
+  Shape Q = H.Queries->shape();
+  const Shape &V = H.Values->shape();
+  TC_CHECK(D.requireShape(H.Keys, Q, "keys"));
+  TC_CHECK(D.requireShape(H.Values, {Q[0], V[1], Q[2], V[3]}, "values"));
+  TC_TRY(Expr Copies, D.divide(V[1], Q[1], "number of value heads"));
+  for (Value *Shared : {&H.Queries, &H.Keys})
+    *Shared =
+        D.compute((*Shared)->element(), replaced(Q, 1, V[1]), [&](Indices I) {
+          return D.raw(*Shared, replaced(I, 1, sym::floorDiv(I[1], Copies)));
+        });
+  H.Scale = constant(arithmeticType(H.Queries->element()), D.real("scale", 0));
+  return H;
+}
+
 static Error linearAttention(Definition &D) {
   TC_CHECK(D.requireExactRank(D.input(0), 3, "queries"));
-  TC_TRY(Heads H, Heads::read(D));
+  TC_TRY(Heads H, D.integer("v_num_heads", 0) == 0 ? Heads::read(D)
+                                                   : readWithValueHeads(D));
   Value Past = D.input(3);
   Value Decay = D.input(4);
   Value Rate = D.input(5);
@@ -341,10 +365,13 @@ static Error linearAttention(Definition &D) {
       return D.read(Faded, I) + Wide(H.Keys, {I[0], I[1], T, I[2]}) *
                                     D.read(News, {I[0], I[1], I[3]});
     });
-    return graph::Step{
+    graph::Step Next{
         {State, D.compute(Type, {Q[0], Q[1], StateDims[3]}, [&](Indices I) {
            return Scale * Recall(State, H.Queries, I, H.keyHead(I[1]));
          })}};
+    if (D.outputCount() > 2)
+      Next.Results.push_back(State);
+    return Next;
   };
   TC_TRY(auto Last, D.repeat(Q[2], First, Advance));
   TC_CHECK(yieldHeads(
@@ -352,8 +379,14 @@ static Error linearAttention(Definition &D) {
                    [&](Indices I) {
                      return D.read(Last[1], {I[2], I[0], I[1], I[3]});
                    })));
-  return D.yield((Past ? Past : H.Queries)->element(), StateDims,
-                 [&](Indices I) { return D.read(Last[0], I); });
+  DType Stored = (Past ? Past : H.Queries)->element();
+  TC_CHECK(D.yield(Stored, StateDims,
+                   [&](Indices I) { return D.read(Last[0], I); }));
+  if (D.outputCount() < 3)
+    return Error::success();
+  return D.yield(Stored, spliced(StateDims, 1, 1, Q[2]), [&](Indices I) {
+    return D.read(Last[2], spliced(I, 0, 2, {I[1], I[0]}));
+  });
 }
 
 ArrayRef<Operator> attentionOperators() {

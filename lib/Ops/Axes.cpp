@@ -53,6 +53,24 @@ Expected<std::vector<Scalar>> Definition::axes(const Value &List, size_t Rank,
   return Axes;
 }
 
+Expected<std::vector<Scalar>>
+Definition::distinctAxes(const Value &List, size_t Rank, size_t Count) {
+  if (!List || List->Type.count() == 0)
+    return axes(nullptr, Rank, Count);
+  TC_TRY(auto Written, elements(List, "axes"));
+  if (!llvm::all_of(Written, [](const Scalar &A) { return A.is(Op::Const); }))
+    return axes(List, Rank);
+  std::vector<bool> Listed(Rank);
+  std::vector<Scalar> Axes;
+  for (const Scalar &Each : Written) {
+    TC_TRY(size_t Axis, axis(Each->Value.Int, Rank));
+    if (!Listed[Axis])
+      Axes.push_back(index(static_cast<int64_t>(Axis)));
+    Listed[Axis] = true;
+  }
+  return Axes;
+}
+
 std::vector<Scalar> markAxes(ArrayRef<Scalar> Axes, size_t Rank) {
   std::vector<Scalar> Marks(Rank, boolean(false));
   for (auto [Own, Mark] : llvm::enumerate(Marks))

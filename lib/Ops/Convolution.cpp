@@ -185,7 +185,7 @@ static Error col2Im(Definition &D) {
   TC_CHECK(D.requireAlike(X, Numbers));
   TC_CHECK(D.requireExactRank(X, 3, "input"));
   TC_TRY(Shape Image, D.sizes(D.input(1), "image's shape"));
-  TC_TRY(Shape Block, D.sizes(D.input(2), "block's shape"));
+  TC_TRY(Shape Block, D.sizes(D.input(2), "block's shape", Image.size()));
   if (Image.size() != Block.size())
     return D.fail("the image and the block must have one rank");
   if (Image.size() + 2 > limits::Rank)
@@ -225,7 +225,8 @@ static Error causalConvWithState(Definition &D) {
   TC_CHECK(D.requireExactRank(Weights, 3, "weights"));
   const Expr &Channels = X->shape()[1];
   const Expr &Taps = Weights->shape()[2];
-  TC_TRY(Expr Kept, D.size(index(Taps - 1)));
+  int64_t Dilation = D.positive("dilation", 1);
+  TC_TRY(Expr Kept, D.size(index((Taps - 1) * Dilation)));
   Shape StateDims = replaced(X->shape(), 2, Kept);
   TC_CHECK(D.requireShape(Weights, {Channels, 1, Taps}, "weights"));
   TC_CHECK(D.requireShape(D.input(2), {Channels}, "bias"));
@@ -235,7 +236,7 @@ static Error causalConvWithState(Definition &D) {
   TC_TRY(Value All, D.use("Concat", {Past, X}, {{"axis", 2}}));
   TC_CHECK(D.yield(X->element(), X->shape(), [&](Indices I) {
     Scalar Sum = Definition::sum(Taps, [&](Indices K) {
-      return D.read(All, {I[0], I[1], I[2] + K[0]}) *
+      return D.read(All, {I[0], I[1], I[2] + K[0] * Dilation}) *
              D.read(Weights, {I[1], 0, K[0]});
     });
     Sum = D.input(2) ? Sum + D.read(D.input(2), I[1]) : Sum;

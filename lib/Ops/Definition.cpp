@@ -4,17 +4,28 @@
 
 namespace tensorc::ops {
 
-Expected<std::vector<Scalar>> Definition::elements(const Value &V,
-                                                   StringRef Role) {
-  constexpr int64_t MaxLength = 4096;
-  std::optional<int64_t> Length = V->Type.count().constant();
-  if (!isInteger(V->element()) || V->rank() > 1 || !Length ||
-      *Length > MaxLength)
-    return fail(text("the {0} must be integers in a short vector of fixed "
-                     "length, not {1}",
+Expected<std::vector<Scalar>>
+Definition::elements(const Value &V, StringRef Role,
+                     std::optional<size_t> Length) {
+  constexpr size_t MaxLength = 4096;
+  Expr Own = V->Type.count();
+  if (Own.isConstant())
+    Length = Own.offset();
+  if (!isInteger(V->element()) || V->rank() > 1 || Length > MaxLength)
+    return fail(text("the {0} must be integers in a short vector, not {1}",
                      Role, V->Type.str()));
+  if (!Length)
+    return fail(text("the length of the {0}, {1}, is only known at run time, "
+                     "which is not supported",
+                     Role, sym::toString(Own)),
+                "fix it with --input-shapes or --dim, or export the model with "
+                "fixed shapes");
+  auto Count = static_cast<int64_t>(*Length);
+  TC_CHECK(unify(Own, Count,
+                 text("the {0} must be {1}", Role, plural(Count, "integer")))
+               .takeError());
   std::vector<Scalar> Elements;
-  for (int64_t I = 0; I < *Length; ++I) {
+  for (int64_t I = 0; I < Count; ++I) {
     Scalar Element = raw(V, Shape(V->rank(), I));
     // Some exporters do their shape arithmetic in i32.
     if (Element.is(Op::Cast) && Element->Type == DType::I32 &&
@@ -28,8 +39,9 @@ Expected<std::vector<Scalar>> Definition::elements(const Value &V,
   return Elements;
 }
 
-Expected<Shape> Definition::sizes(const Value &V, StringRef Role) {
-  TC_TRY(auto Elements, elements(V, Role));
+Expected<Shape> Definition::sizes(const Value &V, StringRef Role,
+                                  std::optional<size_t> Length) {
+  TC_TRY(auto Elements, elements(V, Role, Length));
   Shape Dims;
   for (const Scalar &Element : Elements) {
     TC_TRY(Dims.emplace_back(), size(Element));
@@ -49,9 +61,9 @@ Expected<Scalar> Definition::singleInteger(const Value &V, StringRef Role,
 }
 
 Expected<Scalar> Definition::single(const Value &V, StringRef Role) {
-  if (V->Type.count() != 1)
-    return fail(
-        text("the {0} must be one number, not {1}", Role, V->Type.str()));
+  TC_CHECK(require(
+      equal(index(V->Type.count()), 1),
+      text("the {0} must be one number, not {1}", Role, V->Type.str())));
   return read(V, Shape(V->rank()));
 }
 

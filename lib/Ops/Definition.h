@@ -50,10 +50,13 @@ public:
   void ignore(StringRef Name) { Asked.insert(Name); }
 
   /// The elements of an integer vector as i64: numbers, symbolic sizes, or
-  /// loads if they are only known at run time.
-  Expected<std::vector<Scalar>> elements(const Value &V, StringRef Role);
+  /// loads if they are only known at run time. If the vector's length is not
+  /// fixed, each call checks that it is \p Length.
+  Expected<std::vector<Scalar>> elements(const Value &V, StringRef Role,
+                                         std::optional<size_t> Length = {});
   /// The same, as dimensions.
-  Expected<Shape> sizes(const Value &V, StringRef Role);
+  Expected<Shape> sizes(const Value &V, StringRef Role,
+                        std::optional<size_t> Length = {});
   /// The only element of \p V.
   Expected<Scalar> single(const Value &V, StringRef Role);
   /// The only element of \p V as an i64, or \p Default if \p V is left out.
@@ -71,6 +74,9 @@ public:
   /// The axes that \p List holds, or the first \p Count if it is left out.
   Expected<std::vector<Scalar>> axes(const Value &List, size_t Rank,
                                      size_t Count = 0);
+  /// The same, but an axis may be listed twice, and an empty list is left out.
+  Expected<std::vector<Scalar>> distinctAxes(const Value &List, size_t Rank,
+                                             size_t Count = 0);
   /// select(If, Then, Else) as a dimension.
   Expr pick(const Scalar &If, const Expr &Then, const Expr &Else);
   /// The sizes before, along and after \p Axis.
@@ -158,6 +164,7 @@ ArrayRef<Operator> gatherOperators();
 ArrayRef<Operator> lossOperators();
 ArrayRef<Operator> matrixOperators();
 ArrayRef<Operator> normalizationOperators();
+ArrayRef<Operator> packingOperators();
 ArrayRef<Operator> poolingOperators();
 ArrayRef<Operator> quantizationOperators();
 ArrayRef<Operator> randomOperators();

@@ -61,10 +61,35 @@ static Error mean(Definition &D) {
   });
 }
 
+/// The remainder of floats that has the sign of the divisor, as Python's has.
+static Scalar flooredRemainder(const Scalar &X, const Scalar &Divisor) {
+  Scalar Rest = apply(Op::Rem, {X, Divisor});
+  Scalar IsNegative = less(Divisor, 0);
+  Scalar Zero =
+      select(IsNegative, constant(X->Type, -0.0), constant(X->Type, 0));
+  return select(equal(Rest, 0), Zero,
+                select(equal(less(Rest, 0), IsNegative), Rest, Rest + Divisor));
+}
+
 static Error modulo(Definition &D) {
   bool Truncated = D.flag("fmod");
-  return mapAlike(D, Truncated ? Numbers : Integers, [&](Args X) {
+  return mapAlike(D, Numbers, [&](Args X) {
+    if (!Truncated && isFloat(X[0]->Type))
+      return flooredRemainder(X[0], X[1]);
     return apply(Truncated ? Op::Rem : Op::Mod, X);
+  });
+}
+
+static Error expm1(Definition &D) {
+  return mapFloat(D, [](const Scalar &X) {
+    // The halving in expMinusOne would lose the last bit of a subnormal.
+    return select(equal(X + 1, 1), X, expMinusOne(X));
+  });
+}
+
+static Error log1p(Definition &D) {
+  return mapFloat(D, [](const Scalar &X) {
+    return select(equal(X, HUGE_VAL), X, logOfOnePlus(X));
   });
 }
 
@@ -151,11 +176,16 @@ static Error bitShift(Definition &D) {
   D.need("direction");
   Op Kind =
       D.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? Op::Shl : Op::Shr;
-  if (isSigned(D.input(0)->element()))
-    return D.fail("it takes only unsigned integers");
   return mapAlike(D, Integers, [&](Args X) {
-    return select(less(X[1], bitsOf(X[0]->Type)), apply(Kind, X),
-                  constant(X[0]->Type, 0));
+    DType Type = X[0]->Type;
+    Scalar IsInRange = less(X[1], bitsOf(Type));
+    Scalar Beyond = constant(Type, 0);
+    if (isSigned(Type)) {
+      IsInRange = both(lessEqual(0, X[1]), IsInRange);
+      if (Kind == Op::Shr)
+        Beyond = apply(Kind, {X[0], constant(Type, bitsOf(Type) - 1)});
+    }
+    return select(IsInRange, apply(Kind, X), Beyond);
   });
 }
 
@@ -194,6 +224,7 @@ ArrayRef<Operator> elementwiseOperators() {
       {"Equal", 2, 2, comparison<Op::Eq, false>},
       {"Erf", 1, 1, direct<Op::Erf>},
       {"Exp", 1, 1, direct<Op::Exp>},
+      {"Expm1", 1, 1, expm1},
       {"Floor", 1, 1, direct<Op::Floor>},
       {"Greater", 2, 2, comparison<Op::Lt, true>},
       {"GreaterOrEqual", 2, 2, comparison<Op::Le, true>},
@@ -203,6 +234,7 @@ ArrayRef<Operator> elementwiseOperators() {
       {"Less", 2, 2, comparison<Op::Lt, false>},
       {"LessOrEqual", 2, 2, comparison<Op::Le, false>},
       {"Log", 1, 1, direct<Op::Log>},
+      {"Log1p", 1, 1, log1p},
       {"Max", 1, Operator::Many, variadic<Op::Max>},
       {"Mean", 1, Operator::Many, mean},
       {"Min", 1, Operator::Many, variadic<Op::Min>},

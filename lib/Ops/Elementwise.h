@@ -15,6 +15,9 @@ Error mapFloat(Definition &D, function_ref<Scalar(const Scalar &)> Fn);
 
 /// Small constant powers are multiplied out.
 Scalar raise(const Scalar &Base, const Scalar &Exponent);
+/// exp(x) - 1 and log(1 + x), without the cancellation near zero.
+Scalar expMinusOne(const Scalar &X);
+Scalar logOfOnePlus(const Scalar &X);
 Scalar sigmoid(const Scalar &X);
 /// \p X within the finite range of \p Type, if that is an integer or an 8-bit
 /// float.

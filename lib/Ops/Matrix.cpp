@@ -53,29 +53,67 @@ static Error gemm(Definition &D) {
   Value B = D.input(1);
   Value C = D.input(2);
   TC_CHECK(D.requireAlike(D.inputs(), Numbers));
-  if (A->rank() != 2 || B->rank() != 2)
-    return D.fail("the first two inputs must be matrices");
+  TC_CHECK(D.requireRank(A, 1, "first input"));
+  TC_CHECK(D.requireExactRank(B, 2, "second input"));
   double Alpha = D.real("alpha", 1);
   double Beta = D.real("beta", 1);
   if (!isFloat(A->element()) &&
       (Alpha != std::trunc(Alpha) || Beta != std::trunc(Beta)))
     return D.fail("alpha and beta must be whole for integer matrices");
-  auto Oriented = [](bool Transposed, const Expr &Row, const Expr &Column) {
-    return Transposed ? Shape{Column, Row} : Shape{Row, Column};
+  auto Oriented = [](bool Transposed, Shape Items) {
+    if (Transposed && Items.size() > 1)
+      std::iter_swap(Items.rbegin(), Items.rbegin() + 1);
+    return Items;
   };
   bool FlipA = D.flag("transA");
   bool FlipB = D.flag("transB");
-  Shape Left = Oriented(FlipA, A->shape()[0], A->shape()[1]);
-  Shape Right = Oriented(FlipB, B->shape()[0], B->shape()[1]);
-  TC_TRY(Expr Inner, innerSize(D, Left[1], Right[0]));
-  Shape Dims{Left[0], Right[1]};
+  Shape Left = Oriented(FlipA, A->shape());
+  Shape Right = Oriented(FlipB, B->shape());
+  TC_TRY(Expr Inner, innerSize(D, Left.back(), Right[0]));
+  size_t Last = Left.size() - 1;
+  Shape Dims = replaced(Left, Last, Right[1]);
   TC_CHECK(D.requireBroadcastsTo(C, Dims, "bias"));
   return D.yield(A->element(), Dims, [&](Indices I) {
-    Scalar Product = Alpha * Definition::sum(Inner, [&](Indices K) {
-                       return D.read(A, Oriented(FlipA, I[0], K[0])) *
-                              D.read(B, Oriented(FlipB, K[0], I[1]));
-                     });
+    Scalar Product =
+        Alpha * Definition::sum(Inner, [&](Indices K) {
+          return D.read(A, Oriented(FlipA, replaced(I, Last, K[0]))) *
+                 D.read(B, Oriented(FlipB, {K[0], I[Last]}));
+        });
     return C && Beta != 0 ? Product + Beta * D.readBroadcast(C, I) : Product;
+  });
+}
+
+/// Each row times the matrices of the groups that it selects.
+static Error groupedMatMul(Definition &D) {
+  Value X = D.input(0);
+  Value Weights = D.input(1);
+  Value Chosen = D.input(2);
+  Value Bias = D.input(3);
+  TC_CHECK(D.requireAlike({X, Weights, Bias}, Floats));
+  TC_CHECK(D.requireExactRank(X, 2, "input"));
+  TC_CHECK(D.requireExactRank(Weights, 3, "weights"));
+  TC_CHECK(D.requireExactRank(Chosen, 2, "indices"));
+  bool Flips = D.flag("transB");
+  const Expr &Groups = Weights->shape()[0];
+  TC_TRY(Expr Inner,
+         innerSize(D, X->shape()[1], Weights->shape()[Flips ? 2 : 1]));
+  Shape Dims{X->shape()[0], Chosen->shape()[1],
+             Weights->shape()[Flips ? 1 : 2]};
+  TC_CHECK(D.requireShape(Chosen, {Dims[0], Dims[1]}, "indices"));
+  TC_CHECK(D.requireShape(Bias, {Groups, Dims[2]}, "bias"));
+  TC_CHECK(D.requireIndexable(Groups, Chosen));
+  return D.yield(X->element(), Dims, [&](Indices I) {
+    Scalar Own =
+        checked(cast(DType::I64, D.read(Chosen, I.take_front(2))),
+                index(Groups), D.Loc.describe("a group is out of range"));
+    Scalar Column = index(I[2]);
+    Scalar Sum = Definition::sum(Inner, [&](Indices K) {
+      Scalar Row = index(K[0]);
+      return D.read(X, {I[0], K[0]}) *
+             D.readAt(Weights,
+                      {Own, Flips ? Column : Row, Flips ? Row : Column});
+    });
+    return Bias ? Sum + D.readAt(Bias, {Own, Column}) : Sum;
   });
 }
 
@@ -127,9 +165,8 @@ static Error determinant(Definition &D) {
 
 ArrayRef<Operator> matrixOperators() {
   static constexpr Operator Table[] = {
-      {"Det", 1, 1, determinant},
-      {"Einsum", 1, Operator::Many, einsum},
-      {"Gemm", 2, 3, gemm},
+      {"Det", 1, 1, determinant}, {"Einsum", 1, Operator::Many, einsum},
+      {"Gemm", 2, 3, gemm},       {"GroupedMatMul", 3, 4, groupedMatMul},
       {"MatMul", 2, 2, matMul},
   };
   return Table;

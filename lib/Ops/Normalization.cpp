@@ -96,8 +96,7 @@ static Error rmsNormalization(Definition &D) {
 }
 
 /// Requires that the inputs after the first have one float for each channel.
-static Error requireChannelParameters(Definition &D) {
-  Value X = D.input(0);
+static Error requireChannelParameters(Definition &D, const Value &X) {
   TC_CHECK(D.requireAlike(X, Floats));
   TC_CHECK(D.requireRank(X, 2, "input"));
   const Expr &Channels = X->shape()[1];
@@ -131,8 +130,11 @@ static std::pair<Value, Value> measure(Definition &D, const Shape &Dims,
 }
 
 static Error batchNormalization(Definition &D) {
-  Value X = D.input(0);
-  TC_CHECK(requireChannelParameters(D));
+  // A vector is a batch with one channel.
+  const Shape &Dims = D.input(0)->shape();
+  Value X =
+      Dims.size() == 1 ? D.reshaped(D.input(0), {Dims[0], 1}) : D.input(0);
+  TC_CHECK(requireChannelParameters(D, X));
   const Expr &Channels = X->shape()[1];
   double Momentum = D.real("momentum", 0.9F);
   bool IsTraining = D.flag("training_mode");
@@ -149,9 +151,11 @@ static Error batchNormalization(Definition &D) {
         return parameter(D, D.input(1), I) /
                apply(Op::Sqrt, parameter(D, Variance, I) + Epsilon);
       });
-  TC_CHECK(D.yield(X->element(), X->shape(), [&](Indices I) {
-    return (D.read(X, I) - parameter(D, Mean, I[1])) * D.read(Factor, I[1]) +
-           parameter(D, D.input(2), I[1]);
+  TC_CHECK(D.yield(X->element(), Dims, [&](Indices I) {
+    Expr Channel = I.size() > 1 ? I[1] : 0;
+    return (D.read(D.input(0), I) - parameter(D, Mean, Channel)) *
+               D.read(Factor, Channel) +
+           parameter(D, D.input(2), Channel);
   }));
   auto YieldRunning = [&](const Value &Old, const Value &Current) {
     return D.yield(Old->element(), Channels, [&](Indices I) {
@@ -195,12 +199,12 @@ static Error normalizeChannels(Definition &D, const Expr &Groups,
 }
 
 static Error instanceNormalization(Definition &D) {
-  TC_CHECK(requireChannelParameters(D));
+  TC_CHECK(requireChannelParameters(D, D.input(0)));
   return normalizeChannels(D, D.input(0)->shape()[1], 1);
 }
 
 static Error groupNormalization(Definition &D) {
-  TC_CHECK(requireChannelParameters(D));
+  TC_CHECK(requireChannelParameters(D, D.input(0)));
   TC_CHECK(stashType(D).takeError());
   int64_t Groups = D.positive("num_groups");
   TC_TRY(Expr Width,
@@ -211,10 +215,14 @@ static Error groupNormalization(Definition &D) {
 static Error meanVarianceNormalization(Definition &D) {
   Value X = D.input(0);
   TC_CHECK(D.requireAlike(X, Floats));
-  TC_TRY(auto Reduced, D.axisSet(D.integers("axes", {0, 2, 3}), X->rank()));
+  std::vector<int64_t> Axes = D.integers("axes", {0, 2, 3});
+  TC_TRY(auto Reduced, D.axisSet(Axes, X->rank()));
+  if (Axes.empty())
+    Reduced.flip();
   return D.yield(X->element(), X->shape(), [&](Indices I) {
     Moments All({D, X, I, Reduced});
-    return (D.read(X, I) - All.Mean) / (apply(Op::Sqrt, All.Variance) + 1e-9);
+    return (D.read(X, I) - All.Mean) /
+           (apply(Op::Sqrt, All.Variance) + D.real("epsilon", 1e-9));
   });
 }
 

@@ -7,13 +7,15 @@ namespace tensorc::ops {
 static Expected<Shape> readKernel(Definition &D) {
   TC_CHECK(D.requireRank(D.input(0), 3, "input"));
   D.need("kernel_shape");
+  if (D.integers("kernel_shape").empty())
+    return D.fail("'kernel_shape' is empty");
   return readSteps(D, "kernel_shape", D.input(0)->rank() - 2, 1);
 }
 
 static Expected<Window> poolingWindow(Definition &D, unsigned Classes) {
   TC_CHECK(D.requireAlike(D.input(0), Classes));
   TC_TRY(Shape Kernel, readKernel(D));
-  return Window::read(D, spatial(D.input(0)), Kernel, D.flag("ceil_mode"));
+  return Window::readPooling(D, spatial(D.input(0)), Kernel);
 }
 
 static Shape pooledShape(const Value &X, const Window &W) {
@@ -79,10 +81,14 @@ static Error averagePool(Definition &D) {
   Value X = D.input(0);
   TC_TRY(Window W, poolingWindow(D, Floats));
   bool WithPadding = D.flag("count_include_pad");
+  // This attribute is tensorc's own. With it, a window that reaches past the
+  // padding counts in full.
+  bool CountsAll = D.flag("count_overhang");
   return D.yield(X->element(), pooledShape(X, W), [&](Indices I) {
     Scalar Sum = pool(D, W, I, Op::Add);
-    return Sum /
-           cast(Sum->Type, index(countTaps(W, I.drop_front(2), WithPadding)));
+    return Sum / cast(Sum->Type, index(CountsAll ? sym::product(W.Kernel)
+                                                 : countTaps(W, I.drop_front(2),
+                                                             WithPadding)));
   });
 }
 
@@ -100,8 +106,8 @@ static Error lpPool(Definition &D) {
   });
 }
 
-/// As in ONNX's tests, the indices count in the shape that the attributes give,
-/// and a larger output is padded at its ends.
+/// The indices count in the output's shape, as those of MaxPool do in its
+/// input.
 static Error maxUnpool(Definition &D) {
   Value X = D.input(0);
   Value Index = D.input(1);
@@ -117,14 +123,11 @@ static Error maxUnpool(Definition &D) {
   }
   Shape Dims = Own;
   if (D.input(2)) {
-    TC_TRY(Dims, D.sizes(D.input(2), "output's shape"));
+    TC_TRY(Dims, D.sizes(D.input(2), "output's shape", Own.size()));
   }
   if (Dims.size() != Own.size())
     return D.fail("the output must have the input's rank");
-  for (auto [Size, Least] : llvm::zip(Dims, Own))
-    TC_CHECK(D.require(lessEqual(index(Least), index(Size)),
-                       "the output's shape is too small"));
-  Expr Count = sym::product(Own);
+  Expr Count = sym::product(Dims);
   TC_CHECK(D.requireIndexable(Count, Index));
   Value Flat =
       D.update(D.fill(X->element(), Count, 0), X->shape(),
@@ -133,12 +136,7 @@ static Error maxUnpool(Definition &D) {
                      D.rawAt(Out, D.checkedIndex(D.raw(Index, I), Count, 0)),
                      D.raw(X, I)};
                });
-  return D.yield(X->element(), Dims, [&](Indices I) {
-    Scalar Inside;
-    for (auto [At, Size] : llvm::zip(I, Own))
-      Inside = both(Inside, inRange(At, Size));
-    return D.raw(Flat, sym::flatten(I, Own), Inside);
-  });
+  return D.yield(D.reshaped(Flat, Dims));
 }
 
 ArrayRef<Operator> poolingOperators() {

@@ -26,15 +26,20 @@ static Error spaceToDepth(Definition &D) {
   TC_CHECK(D.requireExactRank(X, 4, "input"));
   int64_t Block = D.positive("blocksize");
   const Shape &Old = X->shape();
+  bool DepthLast = D.choice("mode", {"DCR", "CRD"}) == "DCR";
   TC_TRY(Expr Height, D.divide(Old[2], Block, "height"));
   TC_TRY(Expr Width, D.divide(Old[3], Block, "width"));
-  return D.yield(X->element(),
-                 {Old[0], Old[1] * (Block * Block), Height, Width},
-                 [&](Indices I) {
-                   Shape Part = sym::unflatten(I[1], {Block, Block, Old[1]});
-                   return D.raw(X, {I[0], Part[2], I[2] * Block + Part[0],
-                                    I[3] * Block + Part[1]});
-                 });
+  return D.yield(
+      X->element(), {Old[0], Old[1] * (Block * Block), Height, Width},
+      [&](Indices I) {
+        Shape Part =
+            sym::unflatten(I[1], DepthLast ? Shape{Block, Block, Old[1]}
+                                           : Shape{Old[1], Block, Block});
+        if (!DepthLast)
+          std::ranges::rotate(Part, Part.begin() + 1);
+        return D.raw(
+            X, {I[0], Part[2], I[2] * Block + Part[0], I[3] * Block + Part[1]});
+      });
 }
 
 static Error trilu(Definition &D) {

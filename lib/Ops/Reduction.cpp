@@ -33,7 +33,8 @@ Scalar Group::reduce(Op Combine, Mapping Map) {
 
 Scalar Group::mean(Mapping Map) {
   Scalar Sum = reduce(Op::Add, Map);
-  return Sum / cast(Sum->Type, index(sym::product(Extents)));
+  // ONNX leaves the mean of nothing open, and ONNX Runtime gives zero.
+  return Sum / cast(Sum->Type, index(sym::max(sym::product(Extents), 1)));
 }
 
 Scalar Group::norm(double Power) {
@@ -90,10 +91,8 @@ static Error reduction(Definition &D, unsigned Classes,
                        function_ref<Scalar(Group &)> Reduce) {
   TC_CHECK(D.requireAlike(D.input(0), Classes));
   size_t Rank = D.input(0)->rank();
-  Value List =
-      D.input(1) && D.input(1)->Type.count() != 0 ? D.input(1) : nullptr;
-  TC_TRY(auto Axes,
-         D.axes(List, Rank, D.flag("noop_with_empty_axes") ? 0 : Rank));
+  TC_TRY(auto Axes, D.distinctAxes(D.input(1), Rank,
+                                   D.flag("noop_with_empty_axes") ? 0 : Rank));
   return yieldReduced(D, Axes, D.flag("keepdims", true), Reduce);
 }
 

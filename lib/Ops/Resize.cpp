@@ -55,6 +55,7 @@ private:
   Error readAxes();
   Error applyScales(const Value &Scales);
   Error applySizes(const Value &Sizes);
+  [[nodiscard]] Scalar transform(const ResizedAxis &A, const Expr &At) const;
   [[nodiscard]] Scalar source(const ResizedAxis &A, const Expr &At) const;
   [[nodiscard]] Scalar nearest(const ResizedAxis &A, const Expr &At) const;
   [[nodiscard]] std::optional<int64_t> repetitions(const ResizedAxis &A) const;
@@ -73,6 +74,8 @@ private:
   bool ExcludesOutside;
   DType Real;
   std::vector<ResizedAxis> Axes;
+  /// A tensor that keeps its shape is only copied, whatever the scales.
+  Scalar KeepsShape = boolean(true);
 };
 } // namespace
 
@@ -98,7 +101,7 @@ Error Resizer::applyScales(const Value &Scales) {
 
 Error Resizer::applySizes(const Value &Sizes) {
   TC_CHECK(D.requireShape(Sizes, {std::ssize(Axes)}, "sizes"));
-  TC_TRY(Shape Wanted, D.sizes(Sizes, "sizes"));
+  TC_TRY(Shape Wanted, D.sizes(Sizes, "sizes", Axes.size()));
   Scalar Common;
   for (auto [A, Size] : llvm::zip(Axes, Wanted)) {
     A.Output = Size;
@@ -120,7 +123,9 @@ Error Resizer::applySizes(const Value &Sizes) {
 
 Error Resizer::readAxes() {
   auto All = llvm::seq<int64_t>(std::ssize(X->shape()));
-  std::vector<int64_t> Listed = D.integers("axes", {All.begin(), All.end()});
+  std::vector<int64_t> Listed = D.integers("axes");
+  if (Listed.empty())
+    Listed.assign(All.begin(), All.end());
   TC_CHECK(D.axisSet(Listed, X->rank()).takeError());
   for (int64_t Written : Listed) {
     size_t Position = llvm::cantFail(D.axis(Written, X->rank()));
@@ -140,12 +145,15 @@ Error Resizer::readAxes() {
                  ? cast(Real, D.read(given(1), Expr(static_cast<int64_t>(At))))
                  : constant(Real, Default);
     };
+    KeepsShape = both(KeepsShape, equal(index(A.Output), index(A.Input)));
     A.CropStart = Bound(I, 0);
     A.CropEnd = Bound(I + Axes.size(), 1);
   }
-  llvm::erase_if(Axes, [](const ResizedAxis &A) {
-    return A.Scale.isConstant(1) && A.CropStart.isConstant(0) &&
-           A.CropEnd.isConstant(1);
+  KeepsShape = both(KeepsShape, boolean(!crops()));
+  llvm::erase_if(Axes, [&](const ResizedAxis &A) {
+    return KeepsShape.isConstant(1) ||
+           (A.Scale.isConstant(1) && A.CropStart.isConstant(0) &&
+            A.CropEnd.isConstant(1));
   });
   // The last axis gathers, so it goes first, while the tensor is still small.
   llvm::sort(Axes, [](const ResizedAxis &A, const ResizedAxis &B) {
@@ -154,10 +162,11 @@ Error Resizer::readAxes() {
   return Error::success();
 }
 
-Scalar Resizer::source(const ResizedAxis &A, const Expr &At) const {
+Scalar Resizer::transform(const ResizedAxis &A, const Expr &At) const {
   Scalar Own = real(At);
   Scalar Last = real(A.Input) - 1;
-  Scalar IsSingle = lessEqual(A.Length, 1);
+  Scalar Steps = real(A.Output) - 1;
+  Scalar IsSingle = lessEqual(Steps, 0);
   Scalar Centred = (Own + 0.5) / A.Scale - 0.5;
   if (Transform == "asymmetric")
     return Own / A.Scale;
@@ -168,23 +177,29 @@ Scalar Resizer::source(const ResizedAxis &A, const Expr &At) const {
   if (Transform == "half_pixel_symmetric")
     return real(A.Input) * 0.5 * (1 - real(A.Output) / A.Length) + Centred;
   if (Transform == "align_corners")
-    return select(IsSingle, constant(Real, 0), Own * Last / (A.Length - 1));
+    return select(IsSingle, constant(Real, 0), Own * Last / Steps);
   if (crops())
     return select(IsSingle, (A.CropStart + A.CropEnd) * 0.5 * Last,
                   A.CropStart * Last +
-                      Own * (A.CropEnd - A.CropStart) * Last / (A.Length - 1));
+                      Own * (A.CropEnd - A.CropStart) * Last / Steps);
   return Centred;
 }
 
+Scalar Resizer::source(const ResizedAxis &A, const Expr &At) const {
+  return select(KeepsShape, real(At), transform(A, At));
+}
+
 Scalar Resizer::nearest(const ResizedAxis &A, const Expr &At) const {
+  // Dividing by the scale can move a position off a tie by this much.
+  constexpr double Slop = 1e-6F;
   Scalar Exact = source(A, At);
   Scalar Down = apply(Op::Floor, Exact);
   Scalar Over = Exact - Down;
   Scalar GoesUp = boolean(false);
   if (Rounding == "round_prefer_floor")
-    GoesUp = less(0.5, Over);
+    GoesUp = less(Slop, Over - 0.5);
   else if (Rounding == "round_prefer_ceil")
-    GoesUp = lessEqual(0.5, Over);
+    GoesUp = lessEqual(-Slop, Over - 0.5);
   else if (Rounding == "ceil")
     GoesUp = less(0, Over);
   else if (Rounding == "simple") // Opset 10's rule.

@@ -1,11 +1,38 @@
 // Operators that write their result one element after another.
+#include "Ops/Elementwise.h"
 #include "Ops/Lookup.h"
 #include "Ops/Ordering.h"
 
 namespace tensorc::ops {
 
-static Error scatter(Definition &D, const Shape &Dims,
-                     function_ref<std::vector<Scalar>(Indices)> Place) {
+using PlaceFn = function_ref<std::vector<Scalar>(Indices)>;
+
+/// Each element becomes the mean of itself and of its updates.
+static Error scatterMean(Definition &D, const Shape &Dims, PlaceFn Place) {
+  Value X = D.input(0);
+  TC_CHECK(D.requireAlike(X, Numbers));
+  DType Element = X->element();
+  DType Wide = isSigned(Element) ? DType::I64 : DType::U64;
+  if (isFloat(Element))
+    Wide = DType::F64;
+  auto Total = [&](graph::ElementFn First, graph::ElementFn Update) {
+    return D.update(D.compute(Wide, X->shape(), First), Dims,
+                    [&](const Value &Out, Indices I) {
+                      Scalar SoFar = D.rawAt(Out, Place(I));
+                      return Assignment{SoFar, SoFar + cast(Wide, Update(I))};
+                    });
+  };
+  auto One = [](Indices) { return index(1); };
+  Value Counts = Total(One, One);
+  Value Sums = Total([&](Indices I) { return D.read(X, I); },
+                     [&](Indices I) { return D.read(D.input(2), I); });
+  return D.yield(Element, X->shape(), [&](Indices I) {
+    return apply(isSigned(Wide) ? Op::FloorDiv : Op::Div,
+                 {D.read(Sums, I), D.read(Counts, I)});
+  });
+}
+
+static Error scatter(Definition &D, const Shape &Dims, PlaceFn Place) {
   Value X = D.input(0);
   Value Updates = D.input(2);
   TC_CHECK(D.requireAlike({X, Updates}, AnyType));
@@ -13,7 +40,9 @@ static Error scatter(Definition &D, const Shape &Dims,
   if (isPacked(X->element()))
     return D.fail("it does not take " + nameOf(X->element()));
   StringRef Reduction =
-      D.choice("reduction", {"none", "add", "mul", "min", "max"});
+      D.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  if (Reduction == "mean")
+    return scatterMean(D, Dims, Place);
   if (X->element() == DType::Bool && (Reduction == "add" || Reduction == "mul"))
     Reduction = Reduction == "add" ? "or" : "and";
   const OpInfo *Combine = llvm::find_if(
@@ -100,6 +129,27 @@ template <Op Combine> static Error cumulative(Definition &D) {
                                             Totals, {I[0], Along(I[1]), I[2]});
                                       }),
                             X->shape()));
+}
+
+static Error logCumSumExp(Definition &D) {
+  Value X = D.input(0);
+  TC_CHECK(D.requireAlike(X, Floats));
+  TC_TRY(size_t Axis, D.axis(D.integer("axis", 0), X->rank()));
+  // In f32, a long run of small terms would round away against the total.
+  Value Terms = D.compute(DType::F64, X->shape(),
+                          [&](Indices I) { return D.read(X, I); });
+  Shape Steps = replaced(X->shape(), Axis, sym::max(X->shape()[Axis] - 1, 0));
+  Value Totals = D.update(Terms, Steps, [&](const Value &Out, Indices I) {
+    Scalar SoFar = D.raw(Out, I);
+    Scalar Next = D.raw(Out, replaced(I, Axis, I[Axis] + 1));
+    // Two equal infinities have no difference.
+    Scalar Gap = select(equal(SoFar, Next), constant(DType::F64, 0),
+                        apply(Op::Abs, SoFar - Next));
+    return Assignment{Next, maximum(SoFar, Next) +
+                                logOfOnePlus(apply(Op::Exp, -Gap))};
+  });
+  return D.yield(X->element(), X->shape(),
+                 [&](Indices I) { return D.read(Totals, I); });
 }
 
 namespace {
@@ -203,6 +253,7 @@ ArrayRef<Operator> scatterOperators() {
   static constexpr Operator Table[] = {
       {"CumProd", 2, 2, cumulative<Op::Mul>},
       {"CumSum", 2, 2, cumulative<Op::Add>},
+      {"LogCumSumExp", 1, 1, logCumSumExp},
       {"ScatterElements", 3, 3, scatterElements},
       {"ScatterND", 3, 3, scatterND},
       {"TensorScatter", 2, 3, tensorScatter},

@@ -53,7 +53,8 @@ static Error copyZeros(Definition &D, MutableArrayRef<Scalar> Asked) {
     else if (Size->Indices[0] != Old)
       TC_CHECK(
           D.require(apply(Op::Or, {notEqual(Size, 0), equal(index(Old), 0)}),
-                    "a computed dimension of the new shape is zero"));
+                    "a computed dimension of the new shape is zero; compile "
+                    "with fixed shapes for that, or set 'allowzero'"));
   }
   return Error::success();
 }
@@ -98,11 +99,12 @@ static Error flatten(Definition &D) {
 
 static Error squeeze(Definition &D) {
   Value X = D.input(0);
-  TC_TRY(auto Axes, D.axes(D.input(1), X->rank()));
+  TC_TRY(auto Axes, D.distinctAxes(D.input(1), X->rank()));
+  bool DropsAllOnes = Axes.empty();
   for (auto [Axis, Dim] : llvm::enumerate(X->shape())) {
-    if (!D.input(1) && Dim == 1)
+    if (DropsAllOnes && Dim == 1)
       Axes.push_back(index(static_cast<int64_t>(Axis)));
-    else if (!D.input(1))
+    else if (DropsAllOnes)
       TC_CHECK(D.require(notEqual(index(Dim), 1),
                          "a dynamic dimension is 1, so the rank would change"));
   }
@@ -162,7 +164,7 @@ static Error expand(Definition &D) {
 
 static Error tile(Definition &D) {
   Value X = D.input(0);
-  TC_TRY(Shape Dims, D.sizes(D.input(1), "repeats"));
+  TC_TRY(Shape Dims, D.sizes(D.input(1), "repeats", X->rank()));
   if (Dims.size() != X->rank())
     return D.fail("there must be one repeat count for each axis");
   for (auto [Dim, Old] : llvm::zip(Dims, X->shape()))

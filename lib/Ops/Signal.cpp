@@ -168,7 +168,8 @@ static Error cosineWindow(Definition &D, ArrayRef<double> Weights) {
 
 static Error hannWindow(Definition &D) { return cosineWindow(D, {0.5, -0.5}); }
 static Error hammingWindow(Definition &D) {
-  return cosineWindow(D, {25.0 / 46, -21.0 / 46});
+  return cosineWindow(D,
+                      {D.real("alpha", 25.0 / 46), -D.real("beta", 21.0 / 46)});
 }
 static Error blackmanWindow(Definition &D) {
   return cosineWindow(D, {0.42, -0.5, 0.08});

@@ -16,27 +16,77 @@ static Scalar pickPart(const Expr &At, ArrayRef<Scalar> Parts,
                 pickPart(At, Parts.drop_front(Half), Starts.drop_front(Half)));
 }
 
+/// The size on axis \p Other of \p Parts joined along \p Axis. Those that have
+/// length zero along \p Axis have no say in it.
+static Expr commonSize(ArrayRef<Value> Parts, size_t Axis, size_t Other) {
+  constexpr size_t MostWeighed = 4;
+  // A cache or an accumulator, which may start empty, usually comes first.
+  const graph::Tensor *Surest = nullptr;
+  auto Doubt = [&](const graph::Tensor &Part) {
+    const Expr &Length = Part.shape()[Axis];
+    const Expr &Own = Part.shape()[Other];
+    return std::tuple(Length == 0, !Own.isConstant(),
+                      !sym::provablyLess(0, Length), sym::countAtoms(Own));
+  };
+  for (const Value &Part : Parts)
+    if (!Surest || Doubt(*Part) <= Doubt(*Surest))
+      Surest = Part.get();
+  const Expr &Size = Surest->shape()[Other];
+  auto IsPlain = [](const Value &Part) {
+    return llvm::all_of(Part->shape(), [](const Expr &Dim) {
+      return static_cast<bool>(Dim.asSymbol());
+    });
+  };
+  if (Parts.size() > MostWeighed || !llvm::all_of(Parts, IsPlain) ||
+      llvm::all_of(Parts, [&](const Value &Part) {
+        return Part->shape()[Other] == Size;
+      }))
+    return Size;
+  // Nothing is known of these shapes, so a longer expression loses little, and
+  // it lets any of the parts be the empty one.
+  Expr Least = Size;
+  Expr OfFilled = 0;
+  for (const Value &Part : Parts) {
+    const Expr &Own = Part->shape()[Other];
+    Least = sym::min(Least, Own);
+    OfFilled = sym::max(OfFilled, Own * sym::min(Part->shape()[Axis], 1));
+  }
+  return sym::max(Least, OfFilled);
+}
+
 static Error concat(Definition &D) {
   TC_CHECK(D.requireAlike(D.inputs(), AnyType));
   D.need("axis");
   Shape Dims = D.input(0)->shape();
   TC_TRY(size_t Axis, D.axis(D.integer("axis", 0), Dims.size()));
+  auto Differs = [&](const Shape &One, const Shape &Another) {
+    return text("the shapes {0} and {1} differ outside axis {2}",
+                sym::toString(One), sym::toString(Another), Axis);
+  };
   Shape Starts;
   Dims[Axis] = 0;
   for (const Value &Part : D.inputs()) {
-    std::string Otherwise = text(
-        "the shapes {0} and {1} differ outside axis {2}",
-        sym::toString(D.input(0)->shape()), sym::toString(Part->shape()), Axis);
     if (Part->rank() != Dims.size())
-      return D.fail(Otherwise);
-    for (size_t Other = 0; Other < Dims.size(); ++Other) {
-      if (Other == Axis)
-        continue;
-      TC_TRY(Dims[Other],
-             D.unify(Dims[Other], Part->shape()[Other], Otherwise));
-    }
+      return D.fail(Differs(D.input(0)->shape(), Part->shape()));
     Starts.push_back(Dims[Axis]);
     Dims[Axis] += Part->shape()[Axis];
+  }
+  for (size_t Other = 0; Other < Dims.size(); ++Other)
+    if (Other != Axis)
+      Dims[Other] = commonSize(D.inputs(), Axis, Other);
+  for (const Value &Part : D.inputs()) {
+    const Expr &Length = Part->shape()[Axis];
+    Shape Wanted = replaced(Dims, Axis, Length);
+    if (Wanted == Part->shape())
+      continue;
+    Scalar Fits;
+    for (auto [Own, Dim] : llvm::zip(Part->shape(), Wanted))
+      Fits = both(Fits, equal(index(Own), index(Dim)));
+    Scalar IsSkipped =
+        both(equal(index(Length), 0), less(0, index(Dims[Axis])));
+    const Value &Partner = Part == D.input(0) ? D.inputs().back() : D.input(0);
+    TC_CHECK(D.require(either(Fits, IsSkipped),
+                       Differs(Partner->shape(), Part->shape())));
   }
   return D.yield(D.input(0)->element(), Dims, [&](Indices I) {
     std::vector<Scalar> Parts;
@@ -53,8 +103,8 @@ static Error split(Definition &D) {
   const Expr &Total = X->shape()[Axis];
   auto Count = static_cast<int64_t>(D.outputCount());
   std::vector<Scalar> Lengths(Count, index(sym::ceilDiv(Total, Count)));
-  if (D.input(1)) {
-    TC_TRY(Lengths, D.elements(D.input(1), "lengths"));
+  if (D.input(1) && D.input(1)->Type.count() != 0) {
+    TC_TRY(Lengths, D.elements(D.input(1), "lengths", Count));
   } else if (Count > 0) {
     Lengths.back() = index(Total - sym::ceilDiv(Total, Count) * (Count - 1));
   }
@@ -101,18 +151,85 @@ static Scalar fromFront(const Scalar &Bound, const Expr &Dim) {
                            : maximum(minimum(Counted, index(Dim)), -1);
 }
 
+namespace {
+/// What Slice's inputs list. An entry whose axis is -1 stands for nothing.
+struct SliceLists {
+  std::vector<Scalar> Starts;
+  std::vector<Scalar> Ends;
+  std::vector<Scalar> Axes;
+  std::vector<Scalar> Steps;
+};
+} // namespace
+
+constexpr StringRef UnevenLists =
+    "starts, ends, axes and steps must have one length";
+
+static Expected<SliceLists> readLists(Definition &D, size_t Length) {
+  SliceLists L;
+  TC_TRY(L.Starts, D.elements(D.input(1), "starts", Length));
+  TC_TRY(L.Ends, D.elements(D.input(2), "ends", Length));
+  Value Axes = D.input(3);
+  if (Axes && !Axes->Type.isStatic()) {
+    TC_CHECK(D.elements(Axes, "axes", Length).takeError());
+    Axes = D.reshaped(Axes, {static_cast<int64_t>(Length)});
+  }
+  TC_TRY(L.Axes, D.axes(Axes, D.input(0)->rank(), Length));
+  L.Steps.assign(Length, index(1));
+  if (D.input(4)) {
+    TC_TRY(L.Steps, D.elements(D.input(4), "steps", Length));
+  }
+  if (!llvm::all_equal(
+          {L.Starts.size(), L.Ends.size(), L.Axes.size(), L.Steps.size()}))
+    return D.fail(UnevenLists);
+  return L;
+}
+
+/// Lists whose length is only known at run time get an entry for each axis.
+static Expected<SliceLists> readOpenLists(Definition &D) {
+  int64_t Rank = std::ssize(D.input(0)->shape());
+  Expr Length = D.input(1)->Type.count();
+  for (const Value &List : D.inputs().drop_front()) {
+    if (!List)
+      continue;
+    TC_CHECK(D.requireAlike(List, Integers));
+    TC_CHECK(D.requireExactRank(List, 1, "bounds"));
+    TC_CHECK(D.unify(Length, List->shape()[0], UnevenLists).takeError());
+  }
+  TC_CHECK(D.require(lessEqual(index(Length), index(Rank)),
+                     "there are more bounds than axes"));
+  SliceLists L;
+  for (int64_t Entry = 0; Entry < Rank; ++Entry) {
+    Scalar Exists = less(index(Entry), index(Length));
+    auto Read = [&](size_t Input, int64_t Default) {
+      return D.input(Input)
+                 ? cast(DType::I64, D.read(D.input(Input), Expr(Entry), Exists))
+                 : index(Default);
+    };
+    L.Starts.push_back(Read(1, 0));
+    L.Ends.push_back(Read(2, 0));
+    L.Steps.push_back(Read(4, 1));
+    TC_TRY(Scalar Axis, D.axis(Read(3, Entry), Rank));
+    for (const Scalar &Earlier : L.Axes)
+      TC_CHECK(D.require(either(negate(Exists), notEqual(Earlier, Axis)),
+                         "an axis is listed twice"));
+    L.Axes.push_back(select(Exists, Axis, index(-1)));
+  }
+  return L;
+}
+
+static Expected<SliceLists> readLists(Definition &D) {
+  for (const Value &List : D.inputs().drop_front())
+    if (List && List->Type.isStatic())
+      return readLists(
+          D, std::min<size_t>(List->Type.count().offset(), limits::Rank + 1));
+  return readOpenLists(D);
+}
+
 static Error slice(Definition &D) {
   constexpr auto Far = static_cast<double>(limits::Elements);
   Value X = D.input(0);
-  TC_TRY(auto Starts, D.elements(D.input(1), "starts"));
-  TC_TRY(auto Ends, D.elements(D.input(2), "ends"));
-  TC_TRY(auto Axes, D.axes(D.input(3), X->rank(), Starts.size()));
-  std::vector<Scalar> Steps(Starts.size(), index(1));
-  if (D.input(4)) {
-    TC_TRY(Steps, D.elements(D.input(4), "steps"));
-  }
-  if (!llvm::all_equal({Starts.size(), Ends.size(), Axes.size(), Steps.size()}))
-    return D.fail("starts, ends, axes and steps must have one length");
+  TC_TRY(SliceLists Lists, readLists(D));
+  const auto &[Starts, Ends, Axes, Steps] = Lists;
   Shape Dims = X->shape();
   Shape First(X->rank());
   Shape Stride(X->rank(), 1);
@@ -163,8 +280,8 @@ static Error pad(Definition &D) {
   Value X = D.input(0);
   StringRef Mode = D.choice("mode", {"constant", "edge", "reflect", "wrap"});
   TC_CHECK(D.requireAlike({X, D.input(2)}, AnyType));
-  TC_TRY(auto Pads, D.elements(D.input(1), "pads"));
   TC_TRY(auto Axes, D.axes(D.input(3), X->rank(), X->rank()));
+  TC_TRY(auto Pads, D.elements(D.input(1), "pads", 2 * Axes.size()));
   if (Pads.size() != 2 * Axes.size())
     return D.fail("there must be two pads for each axis");
   Scalar Fill;
@@ -210,11 +327,11 @@ static Error pad(Definition &D) {
 
 static Error centerCropPad(Definition &D) {
   Value X = D.input(0);
-  TC_TRY(Shape Wanted, D.sizes(D.input(1), "shape"));
   std::vector<int64_t> All(X->rank());
   std::iota(All.begin(), All.end(), 0);
   std::vector<int64_t> Axes = D.integers("axes", All);
   TC_CHECK(D.axisSet(Axes, X->rank()).takeError());
+  TC_TRY(Shape Wanted, D.sizes(D.input(1), "shape", Axes.size()));
   if (Axes.size() != Wanted.size())
     return D.fail("there must be one size for each axis");
   Shape Dims = X->shape();

@@ -5,8 +5,9 @@ namespace tensorc::ops {
 Expected<Shape> readSteps(Definition &D, StringRef Name, size_t Count,
                           int64_t Default) {
   constexpr int64_t Largest = 1 << 24;
-  std::vector<int64_t> Values =
-      D.integers(Name, std::vector<int64_t>(Count, Default));
+  std::vector<int64_t> Values = D.integers(Name);
+  if (Values.empty())
+    Values.assign(Count, Default);
   if (Values.size() != Count || llvm::any_of(Values, [&](int64_t V) {
         return V < Default || V > Largest;
       }))
@@ -21,8 +22,20 @@ StringRef readAutoPad(Definition &D) {
   return D.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
 }
 
+/// \p Slack / \p Stride as C divides, for an axis of \p Size that is not empty.
+static Expr stepsTowardZero(const Expr &Slack, const Expr &Stride,
+                            const Expr &Size) {
+  Expr Down = sym::floorDiv(Slack, Stride);
+  Expr LeastSlack = Slack - Size + 1;
+  if (Stride == 1 || sym::provablyNonNegative(LeastSlack))
+    return Down;
+  if (sym::provablyLess(-Stride, LeastSlack))
+    return sym::max(Down, 0);
+  return sym::max(Down, sym::min(sym::ceilDiv(Slack, Stride), 0));
+}
+
 Expected<Window> Window::read(Definition &D, Indices Input, const Shape &Kernel,
-                              bool RoundUp) {
+                              Rounding Steps) {
   Window W;
   W.Input = Input;
   W.Kernel = Kernel;
@@ -46,14 +59,24 @@ Expected<Window> Window::read(Definition &D, Indices Input, const Shape &Kernel,
     }
     Expr Slack = Size + Before + After - Span;
     Expr Count = sym::floorDiv(Slack, Stride) + 1;
-    if (Mode.starts_with("SAME"))
+    // Pooling may leave nothing of an axis, but a convolution may not.
+    Scalar Fits = lessEqual(0, index(Slack));
+    if (Mode.starts_with("SAME")) {
       Count = sym::ceilDiv(Size, Stride);
-    // Rounding up adds a window only if it starts before the padding does.
-    else if (RoundUp)
+      Fits = less(0, index(Count));
+    } else if (Steps == Rounding::Up) {
+      // Rounding up adds a window only if it starts before the padding does.
       Count = sym::min(sym::ceilDiv(Slack, Stride) + 1,
                        sym::ceilDiv(Size + Before, Stride));
+      Fits = lessEqual(0, index(Count));
+    } else if (Steps == Rounding::TowardZero) {
+      Count = stepsTowardZero(Slack, Stride, Size) + 1;
+      Fits = lessEqual(0, index(Count));
+    }
+    if (Steps != Rounding::Down)
+      Fits = both(Fits, less(0, index(Size + Before + After)));
     TC_CHECK(D.require(
-        less(0, index(Count)),
+        Fits,
         text("axis {0} of the input, of size {1}, is smaller than the window",
              Axis + 2, sym::toString(Size))));
     W.Before.push_back(Before);

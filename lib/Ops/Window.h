@@ -15,9 +15,19 @@ struct Window {
   Shape After;
   Shape Output;
 
+  /// How the number of steps that fit in an axis is rounded.
+  enum class Rounding : uint8_t { Down, TowardZero, Up };
+
   /// Reads the geometry from \p D's attributes.
   static Expected<Window> read(Definition &D, Indices Input,
-                               const Shape &Kernel, bool RoundUp = false);
+                               const Shape &Kernel,
+                               Rounding Steps = Rounding::Down);
+  /// The same for pooling, whose one window may be larger than the input.
+  static Expected<Window> readPooling(Definition &D, Indices Input,
+                                      const Shape &Kernel) {
+    return read(D, Input, Kernel,
+                D.flag("ceil_mode") ? Rounding::Up : Rounding::TowardZero);
+  }
 
   /// Where tap \p Tap of the window at \p Position lies in the padded input.
   [[nodiscard]] Shape padded(Indices Position, Indices Tap) const;

@@ -76,6 +76,8 @@ static Step matMul(Definition &D, Step S) {
 static Step gemm(Definition &D, Step S) {
   Value Bias = D.input(2);
   const Shape &Dims = S.Result.Dims;
+  if (Dims.size() != 2)
+    return refuse("its first input is not a matrix");
   if (D.real("alpha", 1) != 1 || (Bias && D.real("beta", 1) != 1))
     return refuse("its alpha or its beta is not 1");
   if (Bias && !liesAlong(Bias, Dims, 1))
@@ -98,21 +100,28 @@ static Step pooling(Definition &D, Step S) {
   S.Integers = {D.name().ends_with("MaxPool") ? PoolingMax
                 : WithPadding                 ? PoolingAverageWithPadding
                                               : PoolingAverage};
-  ops::Window W = llvm::cantFail(ops::Window::read(
-      D, Input, D.expressions("kernel_shape", Input), D.flag("ceil_mode")));
+  ops::Window W = llvm::cantFail(
+      ops::Window::readPooling(D, Input, D.expressions("kernel_shape", Input)));
+  if (sym::product(W.Output) == 0)
+    return refuse("its result is empty");
   for (size_t Axis = 0; Axis < Input.size(); ++Axis) {
     if (W.Dilations[Axis] != 1)
       return refuse("its window is dilated");
     sym::Expr Overhang = (S.Result.Dims[Axis + 2] - 1) * W.Strides[Axis] +
                          W.Kernel[Axis] - W.Before[Axis] - Input[Axis];
-    if (WithPadding && D.flag("ceil_mode") &&
+    sym::Expr LeastInput = W.Kernel[Axis] - W.Before[Axis] - W.After[Axis];
+    bool MayBeTooSmall =
+        W.Strides[Axis] != 1 &&
+        !sym::provablyAtMost(LeastInput, sym::max(Input[Axis], 1));
+    bool MayOverhang = D.flag("ceil_mode") || MayBeTooSmall;
+    if (WithPadding && MayOverhang && !D.flag("count_overhang") &&
         !sym::provablyAtMost(Overhang, W.After[Axis]))
       return refuse("its last window reaches past the padding");
     if (sym::provablyAtMost(W.Kernel[Axis], W.Before[Axis]) ||
         sym::provablyAtMost(W.Kernel[Axis], W.After[Axis]))
       return refuse("its padding is as large as its window");
     // oneDNN rounds down, and takes the result's size from the padding.
-    if (D.flag("ceil_mode"))
+    if (MayOverhang)
       W.After[Axis] = sym::max(Overhang, 0);
   }
   addWindow(S, W);

@@ -219,7 +219,6 @@ Expected<Items> Scope::call(const Site &At, const Function &Callee) {
   Scope Inner(M, At.B, ImportsLeft);
   Inner.Opset =
       (Callee.Opsets.contains("") ? Callee.Opsets : M.Opsets).lookup("");
-  TC_CHECK(checkOpset(Inner.Opset));
   Inner.Passed = Attributes;
   Inner.Prefix = At.B.Loc.Origins[0].Name + "/";
   Inner.Depth = Depth + 1;

@@ -3,6 +3,7 @@
 #include "Frontend/OnnxImporter.h"
 #include "Frontend/OnnxOpsets.h"
 #include "Ops/Operators.h"
+#include "Support/Warning.h"
 
 namespace tensorc {
 using graph::Value;
@@ -64,6 +65,19 @@ static Error refuseUnsupported(const onnx::Model &M) {
   return All;
 }
 
+static void warnOfNewerOpset(const onnx::Model &M) {
+  int64_t Opset = M.Opsets.lookup("");
+  for (const onnx::Function &F : llvm::make_second_range(M.Functions))
+    Opset = std::max(Opset, F.Opsets.lookup(""));
+  if (Opset > onnx::NewestOpset)
+    warn(M.File.name(),
+         text("the model uses opset {0}, and tensorc knows up to {1}", Opset,
+              onnx::NewestOpset),
+         text("its operators are read as in opset {0}; check the results with "
+              "'tensorc run --expect'",
+              onnx::NewestOpset));
+}
+
 static Expected<Value> importInput(const onnx::ValueInfo &Info,
                                    llvm::StringMap<sym::Symbol> &Named) {
   if (!Info.IsTensor)
@@ -112,7 +126,7 @@ static Expected<graph::Graph> importInputs(const onnx::Model &M,
 
 static Expected<graph::Graph> importGraph(const onnx::Model &M,
                                           const ShapeOverrides &Overrides) {
-  TC_CHECK(onnx::checkOpset(M.Opsets.lookup("")));
+  warnOfNewerOpset(M);
   TC_TRY(graph::Graph G, importInputs(M, Overrides));
   TC_TRY(size_t Nodes, onnx::countNodes(M));
   size_t ImportsLeft = (16 * Nodes) + 100'000;

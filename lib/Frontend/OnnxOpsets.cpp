@@ -8,14 +8,6 @@ using graph::Builder;
 using graph::Value;
 using Results = Expected<std::vector<Value>>;
 
-Error checkOpset(int64_t Opset) {
-  if (Opset <= NewestOpset)
-    return Error::success();
-  return error(text("the model uses opset {0}, and tensorc reads up to {1}",
-                    Opset, NewestOpset),
-               "onnx.version_converter can convert it");
-}
-
 ArrayRef<Renaming> renamings() {
   static constexpr Renaming Table[] = {{"Scatter", "ScatterElements"},
                                        {"Upsample", "Resize"}};
@@ -212,6 +204,30 @@ static Results selu(Builder &B, Call C) {
   return add(B, std::move(C));
 }
 
+/// ONNX Runtime then divided by the whole window, even where that is larger
+/// than the padded input.
+static Results averagePool(Builder &B, Call C) {
+  auto IsSet = [&](StringRef Name) {
+    auto It = C.Attrs.find(Name);
+    return It != C.Attrs.end() && It->second != graph::Attribute(0);
+  };
+  if (IsSet("count_include_pad") && !IsSet("ceil_mode"))
+    C.Attrs["count_overhang"] = 1;
+  return add(B, std::move(C));
+}
+
+/// A vector was a matrix of one row.
+static Results gemm(Builder &B, Call C) {
+  if (C.Inputs[0]->rank() > 2)
+    return B.Loc.error(
+        "before opset 29, the first input must be a matrix, not " +
+        C.Inputs[0]->Type.str());
+  if (C.Inputs[0]->rank() == 1) {
+    TC_TRY(C.Inputs[0], reshape(B, C.Inputs[0], {1, C.Inputs[0]->shape()[0]}));
+  }
+  return add(B, std::move(C));
+}
+
 static Results dft(Builder &B, Call C) {
   C.Inputs.resize(std::max<size_t>(C.Inputs.size(), 3));
   if (!C.Inputs[2])
@@ -222,12 +238,14 @@ static Results dft(Builder &B, Call C) {
 static constexpr OldForm OldForms[] = {
     {"Add", 7, 2, explicitBroadcast},
     {"And", 7, 2, explicitBroadcast},
+    {"AveragePool", 19, 1, averagePool},
     {"BatchNormalization", 14, 5, batchNormalization},
     {"DFT", 20, 1, dft},
     {"Div", 7, 2, explicitBroadcast},
     {"Dropout", 10, 1, dropout},
     {"Equal", 7, 2, explicitBroadcast},
     {"Gemm", 7, 2, explicitBroadcast},
+    {"Gemm", 29, 2, gemm},
     {"Greater", 7, 2, explicitBroadcast},
     {"GridSample", 20, 2, gridSample},
     {"GroupNormalization", 21, 3, groupNormalization},
@@ -243,7 +261,7 @@ static constexpr OldForm OldForms[] = {
     {"Selu", 6, 1, selu},
     {"Softmax", 13, 1, flatSoftmax},
     {"Sub", 7, 2, explicitBroadcast},
-    {"Upsample", NewestOpset + 1, 2, resize},
+    {"Upsample", INT64_MAX, 2, resize},
     {"Xor", 7, 2, explicitBroadcast},
 };
 
@@ -267,6 +285,11 @@ Results addVersioned(Builder &B, Call C, int64_t Opset) {
     if (!Type)
       return withContext(Type.takeError(), B.Loc.describe(""));
     C.Attrs["to"] = nameOf(*Type).str();
+  }
+  // Stored graph text has the earlier defaults, so the operator keeps those.
+  if (C.Operator == "HammingWindow" && Opset >= 29) {
+    C.Attrs.try_emplace("alpha", 0.54F);
+    C.Attrs.try_emplace("beta", 0.46F);
   }
   for (const OldForm &Old : OldForms)
     if (Old.Operator == C.Operator && Opset < Old.Until &&

@@ -5,8 +5,7 @@
 
 namespace tensorc::onnx {
 
-constexpr int64_t NewestOpset = 27;
-Error checkOpset(int64_t Opset);
+constexpr int64_t NewestOpset = 29;
 
 struct Renaming {
   StringRef Name;

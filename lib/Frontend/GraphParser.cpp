@@ -357,10 +357,17 @@ private:
     for (auto [N, Param] : llvm::zip(Names, Body.Params))
       define(N, Param);
     parseRegion(Body);
+    size_t Concatenated = 0;
+    if (P.accept("concat")) {
+      P.expect("(");
+      Concatenated = P.integer();
+      P.expect(")");
+    }
     if (P.failed())
       return {};
     B.Loc = peekLocation(B.Loc);
-    return finish(B.loop(Operands, std::move(Body), Growing), Growing.size());
+    return finish(B.loop(Operands, std::move(Body), Growing, Concatenated),
+                  Growing.size());
   }
 
   void parseStatement(Builder &B) {

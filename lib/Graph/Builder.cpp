@@ -74,6 +74,11 @@ Node &Builder::add(Node N) {
   return Added;
 }
 
+void Builder::splice(Region &From) {
+  for (std::unique_ptr<Node> &N : std::exchange(From.Nodes, {}))
+    Into->Nodes.push_back(std::move(N));
+}
+
 Value Builder::addCompute(TensorType Type, std::vector<sym::Symbol> Axes,
                           const Scalar &Body, ArrayRef<Value> Tensors) {
   Node N{.Outputs = {makeValue(std::move(Type))}, .Axes = std::move(Axes)};

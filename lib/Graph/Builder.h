@@ -72,9 +72,14 @@ public:
 
   Expected<std::vector<Value>> branch(const Value &Condition, Region Then,
                                       Region Else);
-  /// \p Growing are the symbols in the shapes of the body's parameters.
+  /// \p Growing are the symbols in the shapes of the body's parameters. The
+  /// body's last \p Concatenated results are joined along their first axis, and
+  /// not stacked along a new one.
   Expected<std::vector<Value>> loop(std::vector<Value> Operands, Region Body,
-                                    std::vector<sym::Symbol> Growing);
+                                    std::vector<sym::Symbol> Growing,
+                                    size_t Concatenated = 0);
+  /// Moves the nodes of \p From to the end of this builder's region.
+  void splice(Region &From);
 
   /// A loop of up to \p Count iterations whose carried values keep their
   /// shapes.

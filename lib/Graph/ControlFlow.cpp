@@ -41,35 +41,50 @@ static Scalar onlyElement(const Value &V) {
   return V->Elements ? V->Elements->front() : Scalar();
 }
 
-/// Adds the outputs that stack what each iteration of \p Loop gives.
-static void addStacks(Node &Loop) {
+/// Adds the outputs that stack or concatenate what each iteration of \p Loop
+/// gives.
+static Error addStacks(Node &Loop, size_t Concatenated, const Location &Loc) {
   const Region &Body = Loop.Regions[0];
-  if (Body.Results.size() == Body.Params.size())
-    return;
+  ArrayRef<Value> Rows = ArrayRef(Body.Results).drop_front(Body.Params.size());
+  if (Concatenated > Rows.size())
+    return Loc.error("the body yields too few values to concatenate");
   std::vector<sym::Symbol> Varying = Loop.Defines;
   for (const auto &Inner : Body.Nodes)
     llvm::append_range(Varying, Inner->Defines);
+  auto Varies = [&](const sym::Expr &Dim) {
+    return llvm::any_of(Varying,
+                        [&](const sym::Symbol &S) { return Dim.uses(S); });
+  };
   std::optional<sym::Expr> Count = onlyElement(Loop.Inputs[0]).asIndex();
   bool RunsToTheEnd = Count && Count->offset() <= limits::Elements &&
                       onlyElement(Loop.Inputs[1]).isConstant(1) &&
                       onlyElement(Body.Results[0]).isConstant(1);
-  sym::Expr Trips =
-      RunsToTheEnd ? sym::max(*Count, 0) : Loop.Defines.emplace_back("trips");
-  for (const Value &Row : llvm::drop_begin(Body.Results, Body.Params.size())) {
+  sym::Expr Trips = sym::max(RunsToTheEnd ? *Count : 0, 0);
+  if (!RunsToTheEnd && Rows.size() > Concatenated)
+    Trips = Loop.Defines.emplace_back("trips");
+  for (const Value &Row : Rows.drop_back(Concatenated)) {
     TensorType Type{Row->element(), {Trips}};
     for (const sym::Expr &Dim : Row->shape())
-      Type.Dims.push_back(
-          llvm::any_of(Varying,
-                       [&](const sym::Symbol &S) { return Dim.uses(S); })
-              ? Loop.Defines.emplace_back("n")
-              : Dim);
+      Type.Dims.push_back(Varies(Dim) ? Loop.Defines.emplace_back("n") : Dim);
     Loop.Outputs.push_back(makeValue(Type));
   }
+  for (const Value &Row : Rows.take_back(Concatenated)) {
+    TensorType Type = Row->Type.rowMajor();
+    if (Type.Dims.empty() || llvm::any_of(llvm::drop_begin(Type.Dims), Varies))
+      return Loc.error("a value to concatenate needs a first axis, and may "
+                       "only change that between iterations");
+    sym::Expr &Length = Type.Dims[0];
+    Length = RunsToTheEnd && !Varies(Length) ? Trips * Length
+                                             : Loop.Defines.emplace_back("n");
+    Loop.Outputs.push_back(makeValue(Type));
+  }
+  return Error::success();
 }
 
 Expected<std::vector<Value>> Builder::loop(std::vector<Value> Operands,
                                            Region Body,
-                                           std::vector<sym::Symbol> Growing) {
+                                           std::vector<sym::Symbol> Growing,
+                                           size_t Concatenated) {
   if (!isScalarOf(Operands[0], DType::I64) ||
       !isScalarOf(Operands[1], DType::Bool))
     return Loc.error("a loop takes one i64 as its count and one bool as its "
@@ -103,7 +118,7 @@ Expected<std::vector<Value>> Builder::loop(std::vector<Value> Operands,
       return Loc.error("a loop cannot stack " + nameOf(Row->element()));
   N.Inputs = std::move(Operands);
   N.Regions.push_back(std::move(Body));
-  addStacks(N);
+  TC_CHECK(addStacks(N, Concatenated, Loc));
   return add(std::move(N)).Outputs;
 }
 

@@ -72,8 +72,9 @@ enum class NodeKind : uint8_t {
   /// Inputs are a trip count, a condition and the carried values. The body's
   /// parameters are the iteration and the carried values, and its results the
   /// next condition, the next values, and values to stack along a new first
-  /// axis. Defines has the carried dimensions that change between iterations,
-  /// and then the stacks' dimensions that are not known beforehand.
+  /// axis. A stack that has its rows' rank concatenates them along their first
+  /// axis instead. Defines has the carried dimensions that change between
+  /// iterations, and then the stacks' dimensions that are not known beforehand.
   Loop,
   /// Calls Name on the host with Inputs, Outputs and Attrs. Graph/Extern.h says
   /// what a name refers to. No pass sees inside it.

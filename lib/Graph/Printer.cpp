@@ -131,6 +131,11 @@ private:
     });
     OS << ')';
     printRegion(Body);
+    unsigned Concatenated = 0;
+    for (size_t I = Body.Params.size(); I < Body.Results.size(); ++I)
+      Concatenated += Body.Results[I]->rank() == N.Outputs[I - 1]->rank();
+    if (Concatenated != 0)
+      OS << " concat(" << Concatenated << ')';
     printDefines(ArrayRef(N.Defines).drop_front(N.carriedSizes().size()));
     if (Body.Results.size() > Body.Params.size())
       printTypes(N);

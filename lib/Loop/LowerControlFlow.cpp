@@ -75,6 +75,12 @@ void Lowering::stack(const Node &N, const Value &Row, const Value &Stack,
     copy(RowSlot, Row->Type, StackSlot, N.Loc, Parts.Body, Start);
     return;
   }
+  const sym::Expr &Length = Stack->shape()[0];
+  bool Concatenates = Row->rank() == Stack->rank();
+  if (Concatenates) {
+    Parts.Before.push_back(setSize(Length.asSymbol(), index(0), N.Loc));
+    Start = Stack->Type.count();
+  }
   for (auto [Dim, Own] :
        llvm::zip(llvm::drop_begin(Stack->shape()), Row->shape())) {
     if (!IsFound(Dim))
@@ -105,9 +111,11 @@ void Lowering::stack(const Node &N, const Value &Row, const Value &Stack,
   Parts.Body.push_back(std::move(Grow));
   copy(RowSlot, Row->Type, Rows, N.Loc, Parts.Body, Start);
 
-  if (IsFound(Stack->shape()[0]))
-    Parts.After.push_back(
-        setSize(Stack->shape()[0].asSymbol(), index(Parts.Done), N.Loc));
+  if (Concatenates)
+    Parts.Body.push_back(
+        setSize(Length.asSymbol(), index(Length + Row->shape()[0]), N.Loc));
+  else if (IsFound(Length))
+    Parts.After.push_back(setSize(Length.asSymbol(), index(Parts.Done), N.Loc));
   allocate(StackSlot, Parts.After);
   copy(Rows, Stack->Type, StackSlot, N.Loc, Parts.After);
 }

@@ -43,10 +43,13 @@ tensorc_library(Kernels DEPENDS Graph SOURCES
 tensorc_library(Offload DEPENDS Graph SOURCES Offload/Groups.cpp Offload/Partition.cpp)
 
 tensorc_library(Frontend DEPENDS Kernels Ops SOURCES
-  Frontend/GraphParser.cpp Frontend/OnnxControlFlow.cpp Frontend/OnnxCount.cpp
-  Frontend/OnnxImporter.cpp Frontend/OnnxModel.cpp Frontend/OnnxOpsets.cpp
-  Frontend/OnnxOrder.cpp Frontend/OnnxProto.cpp Frontend/OnnxSequences.cpp
-  Frontend/OnnxTensor.cpp Frontend/ShapeOverrides.cpp)
+  Frontend/GraphParser.cpp Frontend/OnnxCarried.cpp Frontend/OnnxControlFlow.cpp
+  Frontend/OnnxCount.cpp Frontend/OnnxForks.cpp Frontend/OnnxImporter.cpp
+  Frontend/OnnxItems.cpp Frontend/OnnxLists.cpp Frontend/OnnxLoop.cpp
+  Frontend/OnnxModel.cpp Frontend/OnnxOpenShapes.cpp Frontend/OnnxOpsets.cpp
+  Frontend/OnnxOrder.cpp Frontend/OnnxPaths.cpp Frontend/OnnxProto.cpp
+  Frontend/OnnxScan.cpp Frontend/OnnxSequences.cpp Frontend/OnnxTensor.cpp
+  Frontend/ShapeOverrides.cpp)
 
 tensorc_library(Mxnet DEPENDS Frontend SOURCES
   Mxnet/Arithmetic.cpp Mxnet/Attributes.cpp Mxnet/Checkpoint.cpp

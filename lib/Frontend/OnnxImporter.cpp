@@ -7,13 +7,6 @@
 namespace tensorc::onnx {
 using graph::Value;
 
-Items asItems(ArrayRef<Value> Tensors) {
-  Items All;
-  for (const Value &V : Tensors)
-    All.push_back({V});
-  return All;
-}
-
 Expected<std::vector<Value>> Site::tensors(size_t First) const {
   std::vector<Value> All;
   for (size_t I = First; I < Inputs.size(); ++I)
@@ -38,6 +31,12 @@ Expected<const Graph *> Site::body(StringRef Name) const {
   if (!A || !A->Body)
     return fail("the attribute '" + Name + "' must be a graph");
   return A->Body.get();
+}
+
+Expected<Items> Site::give(Expected<Outcome> O) {
+  TC_TRY(Outcome Given, std::move(O));
+  Undecided = std::move(Given.Next);
+  return std::move(Given.Results);
 }
 
 static const Form *findForm(StringRef Name) {
@@ -103,12 +102,19 @@ static Expected<Items> importOperator(Site &At) {
   if (N.Operator == "Identity" && At.Inputs.size() == 1 &&
       !N.Inputs[0].empty() && !At.tensor(0))
     return At.Inputs;
+  if (N.Operator == "Squeeze" || N.Operator == "Reshape") {
+    TC_TRY(std::optional<Items> Results, N.Operator == "Squeeze"
+                                             ? importOpenSqueeze(At)
+                                             : importOpenReshape(At));
+    if (Results)
+      return *Results;
+  }
   Call C{N.Operator.str(), {}, {}, N.Outputs.size()};
   while (C.OutputCount > 1 && N.Outputs[C.OutputCount - 1].empty() &&
          N.Operator != "Split")
     --C.OutputCount;
   for (const Item &Input : At.Inputs) {
-    if (Input.Sequence)
+    if (Input.isList())
       return At.fail("it takes tensors, not a sequence");
     C.Inputs.push_back(Input.Tensor);
   }
@@ -145,22 +151,31 @@ const CustomOperator *customOperatorOf(const Model &M, const Node &N) {
   return M.Custom ? M.Custom->find(N.Domain, N.Operator) : nullptr;
 }
 
+Error Scope::hopeless(Error E) const {
+  Shared.IsHopeless = true;
+  return E;
+}
+
 Expected<Value> Scope::read(const Tensor &T) const {
-  return T.IsSparse ? readSparseTensor(M.File, T.Encoded)
-                    : readTensor(M.File, T.Encoded);
+  Expected<Value> Data = T.IsSparse ? readSparseTensor(M.File, T.Encoded)
+                                    : readTensor(M.File, T.Encoded);
+  if (!Data)
+    return hopeless(Data.takeError());
+  return Data;
 }
 
 /// An initializer is read at its first use.
 Expected<std::optional<Item>> Scope::find(StringRef Name) {
-  if (Bound.contains(Name))
-    return Bound[Name];
+  for (const Path *P : llvm::reverse(Within))
+    if (auto It = P->Bound.find(Name); It != P->Bound.end())
+      return It->second;
   if (!Unread.contains(Name))
     return Outer ? Outer->find(Name) : std::nullopt;
   Expected<Value> Data = read(Unread[Name]);
   bind(Name, {.Tensor = Data ? *Data : nullptr, .IsUnknown = !Data});
   if (!Data)
     return withContext(Data.takeError(), "initializer '" + Name + "': ");
-  return Bound[Name];
+  return Root.Bound[Name];
 }
 
 std::optional<size_t> Scope::declaredRank(StringRef Name) const {
@@ -184,15 +199,31 @@ Node Scope::resolve(const Node &N) const {
   return Resolved;
 }
 
+std::vector<std::optional<size_t>> declaredRanks(const Graph &G) {
+  std::vector<std::optional<size_t>> Ranks;
+  for (const ValueInfo &Info : G.Outputs)
+    Ranks.push_back(Info.Dims ? std::optional(Info.Dims->size())
+                              : std::nullopt);
+  return Ranks;
+}
+
 Expected<Items> Scope::runInner(const Site &At, const Graph &G,
                                 const graph::Builder &B,
                                 const Items &Arguments) {
+  TC_TRY(Outcome Results, runInnerForking(At, G, B, Arguments));
+  return conclude(B, std::move(Results), declaredRanks(G));
+}
+
+Expected<Outcome> Scope::runInnerForking(const Site &At, const Graph &G,
+                                         const graph::Builder &B,
+                                         const Items &Arguments) {
   // Old files list initializers among the inputs, after the others.
   if (Arguments.size() > G.Inputs.size() ||
       Arguments.size() + G.Initializers.size() < G.Inputs.size())
     return At.fail(text("its graph has {0}, but is given {1}",
                         plural(G.Inputs.size(), "input"), Arguments.size()));
-  Scope Inner(M, B, ImportsLeft);
+  Scope Inner(M, B, Shared);
+  Inner.Caller = this;
   Inner.Opset = Opset;
   Inner.Outer = this;
   Inner.Passed = Passed;
@@ -200,23 +231,25 @@ Expected<Items> Scope::runInner(const Site &At, const Graph &G,
   Inner.Depth = Depth + 1;
   for (auto [Input, Argument] : llvm::zip(G.Inputs, Arguments))
     Inner.bind(Input.Name, Argument);
-  return Inner.run(G);
+  return Inner.runForking(G);
 }
 
-Expected<Items> Scope::call(const Site &At, const Function &Callee) {
+Expected<Outcome> Scope::call(const Site &At, const Function &Callee) {
   if (Depth > limits::Nesting)
-    return At.fail(
+    return hopeless(At.fail(
         text("functions are nested more than {0} deep, or call themselves",
-             limits::Nesting));
+             limits::Nesting)));
   if (At.Inputs.size() > Callee.Body.Inputs.size())
     return At.fail("the function takes " +
                    plural(Callee.Body.Inputs.size(), "input"));
   std::vector<Attribute> Attributes = At.N.Attributes;
   if (llvm::any_of(Attributes,
                    [](const Attribute &A) { return A.Body != nullptr; }))
-    return At.fail("a graph as a function's attribute is not supported");
+    return At.fail("a graph as a function's attribute is not supported",
+                   "onnx.inliner can put the function in its place");
   llvm::append_range(Attributes, Callee.Defaults);
-  Scope Inner(M, At.B, ImportsLeft);
+  Scope Inner(M, At.B, Shared);
+  Inner.Caller = this;
   Inner.Opset =
       (Callee.Opsets.contains("") ? Callee.Opsets : M.Opsets).lookup("");
   Inner.Passed = Attributes;
@@ -225,80 +258,35 @@ Expected<Items> Scope::call(const Site &At, const Function &Callee) {
   for (auto [Position, Input] : llvm::enumerate(Callee.Body.Inputs))
     Inner.bind(Input.Name,
                Position < At.Inputs.size() ? At.Inputs[Position] : Item());
-  return Inner.run(Callee.Body);
+  return Inner.runForking(Callee.Body);
 }
 
-static Items unknownResults(const Node &N) {
-  return Items(N.Outputs.size(), {.IsUnknown = true});
+Location Scope::locate(const Node &N) const {
+  return {M.File.name(), {{Prefix + N.label().str(), N.Operator.str()}}};
 }
 
-Expected<Items> Scope::importNode(const Node &N, const Location &Loc) {
-  Site At{*this, resolve(N), Into};
-  At.B.Loc = Loc;
+Expected<Outcome> Scope::importNode(const Node &N, graph::Builder B) {
+  B.Loc = locate(N);
+  Site At{*this, resolve(N), std::move(B)};
   const Function *Callee = M.functionOf(N);
   const CustomOperator *Custom = customOperatorOf(M, N);
   if (!Custom && !Callee && !isBuiltIn(N))
-    return unknownResults(N);
+    return Outcome{unknownItems(N.Outputs.size())};
   for (StringRef Name : N.Inputs) {
     TC_TRY(std::optional<Item> Input, Name.empty() ? Item() : find(Name));
     if (!Input)
-      return At.fail("nothing before it computes its input '" + Name + "'");
+      return hopeless(
+          At.fail("nothing before it computes its input '" + Name + "'"));
     if (Input->IsUnknown)
-      return unknownResults(N);
+      return Outcome{unknownItems(N.Outputs.size())};
     At.Inputs.push_back(*Input);
   }
-  if (Custom)
-    return importCustom(At, *Custom);
-  if (Callee)
+  if (Callee && !Custom)
     return call(At, *Callee);
   const Form *Special = findForm(N.Operator);
-  return Special ? Special->Import(At) : importOperator(At);
-}
-
-Expected<Items> Scope::run(const Graph &G) {
-  constexpr unsigned MostFailures = 50;
-  Own = &G;
-  if (ImportsLeft <= G.Nodes.size())
-    return error("the model's loops are nested too deeply, or would unroll "
-                 "into too many nodes");
-  ImportsLeft -= G.Nodes.size() + 1;
-  for (const Tensor &Initializer : G.Initializers)
-    Unread[Initializer.Name] = Initializer;
-  Error Failures = Error::success();
-  unsigned Count = 0;
-  auto Record = [&](Error E) {
-    Failures = llvm::joinErrors(std::move(Failures), std::move(E));
-    ++Count;
-  };
-  for (const Node *N : inRunningOrder(G)) {
-    Location Loc{M.File.name(),
-                 {{Prefix + N->label().str(), N->Operator.str()}}};
-    Expected<Items> Imported = importNode(*N, Loc);
-    Items Results = Imported ? std::move(*Imported) : unknownResults(*N);
-    if (!Imported)
-      Record(amend(Imported.takeError(), [&](Diagnostic &D) {
-        if (StringRef(D.Message).ends_with("not supported"))
-          D.Message += text(" (opset {0})", Opset);
-      }));
-    // One failure inside a subgraph is enough, as its caller may be run again.
-    if (Count > (Depth == 0 ? MostFailures : 0))
-      return Failures;
-    for (auto [Name, Result] : llvm::zip(N->Outputs, Results)) {
-      if (!Name.empty() && !Bound.try_emplace(Name, Result).second)
-        Record(Loc.error("its output '" + Name + "' is already defined"));
-      if (Result.Tensor && Result.Tensor->Name.empty())
-        Result.Tensor->Name = Name;
-    }
-  }
-  TC_CHECK(std::move(Failures));
-  Items Results;
-  for (const ValueInfo &Output : G.Outputs) {
-    TC_TRY(std::optional<Item> Result, find(Output.Name));
-    if (!Result)
-      return error("nothing computes the output '" + Output.Name + "'");
-    Results.push_back(*Result);
-  }
-  return Results;
+  auto *Import = Special ? Special->Import : importOperator;
+  TC_TRY(Items Results, Custom ? importCustom(At, *Custom) : Import(At));
+  return Outcome{std::move(Results), std::move(At.Undecided)};
 }
 
 } // namespace tensorc::onnx

@@ -1,26 +1,14 @@
 // Builds the graph IR from ONNX's graphs, node by node.
 #pragma once
 
+#include "Frontend/OnnxForks.h"
 #include "Frontend/OnnxProto.h"
-#include "Graph/Builder.h"
 
 namespace tensorc {
 struct CustomOperator;
 } // namespace tensorc
 
 namespace tensorc::onnx {
-
-/// What a name stands for: a tensor, a sequence, or neither, for an optional
-/// with no element or an input that is left out. Only tensors reach the IR.
-struct Item {
-  graph::Value Tensor = nullptr;
-  std::optional<std::vector<graph::Value>> Sequence{};
-  /// It comes from a node that was refused, and that is already reported.
-  bool IsUnknown = false;
-};
-using Items = std::vector<Item>;
-
-Items asItems(ArrayRef<graph::Value> Tensors);
 
 class Scope;
 
@@ -38,11 +26,14 @@ struct Site {
   Error fail(const Twine &Cause, const Twine &Note = "") const {
     return B.Loc.error(Cause, Note);
   }
+  /// Gives the results of \p O, or leaves its fork for the scope to go on with.
+  Expected<Items> give(Expected<Outcome> O);
 
   Scope &Names;
   Node N; ///< With a function's attribute references resolved.
   graph::Builder B;
   Items Inputs{};
+  std::unique_ptr<Fork> Undecided{};
 };
 
 /// An operator that needs more than tensors, and that the importer works out.
@@ -54,6 +45,12 @@ ArrayRef<Form> constantForms();
 ArrayRef<Form> controlFlowForms();
 ArrayRef<Form> sequenceForms();
 
+Expected<Items> importLoop(Site &At);
+Expected<Items> importScan(Site &At);
+/// These give nothing if the operator's own definition covers the node.
+Expected<std::optional<Items>> importOpenSqueeze(Site &At);
+Expected<std::optional<Items>> importOpenReshape(Site &At);
+
 bool isBuiltIn(const Node &N);
 /// What the user declares for \p N, which comes before any other meaning.
 const CustomOperator *customOperatorOf(const Model &M, const Node &N);
@@ -61,49 +58,92 @@ const CustomOperator *customOperatorOf(const Model &M, const Node &N);
 /// With each function's nodes counted at every call. An error if too many.
 Expected<size_t> countNodes(const Model &M);
 
+/// Adds the names that \p N reads, in its subgraphs too.
+void collectReads(const Node &N, std::vector<StringRef> &Names);
 /// The nodes of \p G, each after those that it needs. Files should be in that
 /// order already, but runtimes do not insist.
 std::vector<const Node *> inRunningOrder(const Graph &G);
 
+/// What all the scopes of one model share.
+struct Progress {
+  /// A node may be imported several times, and this bounds that.
+  size_t ImportsLeft;
+  /// The file is damaged or too large, so no other attempt can do better.
+  bool IsHopeless = false;
+};
+
 /// The names of one graph, which also sees those of the graphs around it.
 class Scope {
 public:
-  /// A loop's body is imported several times, and \p ImportsLeft bounds that.
-  Scope(const Model &M, graph::Builder Into, size_t &ImportsLeft)
-      : M(M), Into(std::move(Into)), ImportsLeft(ImportsLeft),
+  Scope(const Model &M, graph::Builder Into, Progress &Shared)
+      : M(M), Into(std::move(Into)), Shared(Shared),
         Opset(M.Opsets.lookup("")) {}
 
-  void bind(StringRef Name, Item Meaning) { Bound[Name] = std::move(Meaning); }
+  void bind(StringRef Name, Item Meaning) {
+    Root.Bound[Name] = std::move(Meaning);
+  }
   /// Goes on after a node fails, to report the others too.
   Expected<Items> run(const Graph &G);
   /// Imports a graph of the node \p At, through \p B.
   Expected<Items> runInner(const Site &At, const Graph &G,
                            const graph::Builder &B, const Items &Arguments);
+  /// The same, where the node can hand a fork on.
+  Expected<Outcome> runInnerForking(const Site &At, const Graph &G,
+                                    const graph::Builder &B,
+                                    const Items &Arguments);
 
   [[nodiscard]] int64_t opset() const { return Opset; }
+  [[nodiscard]] const Progress &progress() const { return Shared; }
   /// What the file says, which is only used where nothing else tells.
   [[nodiscard]] std::optional<size_t> declaredRank(StringRef Name) const;
+  /// Whether \p Condition holds, if that is known on the current path.
+  [[nodiscard]] std::optional<bool> decide(const graph::Value &Condition) const;
+  /// Whether only a few nodes, and no products, lie between \p Name and the
+  /// model's outputs.
+  bool isNearTheEnd(StringRef Name);
   Expected<graph::Value> read(const Tensor &T) const;
 
 private:
   Expected<std::optional<Item>> find(StringRef Name);
   [[nodiscard]] Node resolve(const Node &N) const;
-  Expected<Items> call(const Site &At, const Function &Callee);
-  Expected<Items> importNode(const Node &N, const Location &Loc);
+  Expected<Outcome> call(const Site &At, const Function &Callee);
+  Expected<Outcome> importNode(const Node &N, graph::Builder B);
+  [[nodiscard]] Location locate(const Node &N) const;
+  Error hopeless(Error E) const;
+
+  Expected<Outcome> runForking(const Graph &G);
+  Error step(const Node &N, Path &P, graph::Builder B);
+  Error stepBoth(const Node &N, Path &P, const graph::Builder &B);
+  Error bindResults(const Node &N, Path &P);
+  Error joinForks(size_t Position);
+  Error findResults(Path &P);
 
   const Model &M;
   graph::Builder Into;
-  size_t &ImportsLeft;
+  Progress &Shared;
   int64_t Opset;
   const Graph *Own = nullptr;
   Scope *Outer = nullptr;
+  const Scope *Caller = nullptr; ///< The outer scope, or a function's caller.
   /// Inside a function: the call's attributes, and what its nodes' names start
   /// with.
   ArrayRef<Attribute> Passed;
   std::string Prefix;
   unsigned Depth = 0;
-  llvm::StringMap<Item> Bound;
   llvm::StringMap<Tensor> Unread;
+  std::vector<const Node *> Order;
+
+  /// What holds in every case. Its code goes through Into.
+  Path Root;
+  /// From the root to the path that a node is being imported on.
+  std::vector<const Path *> Within{&Root};
+  /// These two are filled in when they are first needed: the position of each
+  /// name's last reader, and how much work follows it.
+  llvm::StringMap<size_t> LastUses;
+  llvm::StringMap<size_t> WorkAfter;
 };
+
+/// The ranks that \p G declares for its outputs.
+std::vector<std::optional<size_t>> declaredRanks(const Graph &G);
 
 } // namespace tensorc::onnx

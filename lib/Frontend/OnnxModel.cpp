@@ -57,10 +57,14 @@ static Error refuseUnsupported(const onnx::Model &M) {
     if (Use.Supported)
       continue;
     Location Loc{"", {{Use.FirstNode, Use.Name}}};
-    All = llvm::joinErrors(
-        std::move(All),
+    Error Missing =
         Loc.error(text("this operator is not supported (opset {0})", Use.Opset),
-                  Use.Count > 1 ? text("{0} nodes use it", Use.Count) : ""));
+                  Use.Count > 1 ? text("{0} nodes use it", Use.Count) : "");
+    All = llvm::joinErrors(
+        std::move(All), amend(std::move(Missing), [](Diagnostic &D) {
+          D.Notes.emplace_back("export the model without it, or give it your "
+                               "own code with --kernels");
+        }));
   }
   return All;
 }
@@ -78,10 +82,14 @@ static void warnOfNewerOpset(const onnx::Model &M) {
               onnx::NewestOpset));
 }
 
+constexpr StringRef OnlyTensors =
+    "a model may only use sequences and optionals inside; pass their tensors, "
+    "or join them with ConcatFromSequence";
+
 static Expected<Value> importInput(const onnx::ValueInfo &Info,
                                    llvm::StringMap<sym::Symbol> &Named) {
   if (!Info.IsTensor)
-    return error("it is not a tensor");
+    return error("it is not a tensor", OnlyTensors);
   TC_TRY(DType Element, onnx::elementType(Info.ElementType));
   TensorType Type{Element};
   for (const onnx::Dimension &Dim :
@@ -129,8 +137,8 @@ static Expected<graph::Graph> importGraph(const onnx::Model &M,
   warnOfNewerOpset(M);
   TC_TRY(graph::Graph G, importInputs(M, Overrides));
   TC_TRY(size_t Nodes, onnx::countNodes(M));
-  size_t ImportsLeft = (16 * Nodes) + 100'000;
-  onnx::Scope Main(M, graph::Builder(G.Main), ImportsLeft);
+  onnx::Progress Shared{.ImportsLeft = (16 * Nodes) + 100'000};
+  onnx::Scope Main(M, graph::Builder(G.Main), Shared);
   for (const Value &Input : G.Main.Params)
     Main.bind(Input->Name, {Input});
   Expected<std::vector<onnx::Item>> Results = Main.run(M.Main);
@@ -138,7 +146,8 @@ static Expected<graph::Graph> importGraph(const onnx::Model &M,
     return Overrides.explain(Results.takeError());
   for (auto [Output, Result] : llvm::zip(M.Main.Outputs, *Results)) {
     if (!Result.Tensor && !Result.IsUnknown)
-      return error("output '" + Output.Name + "': it is not a tensor");
+      return error("output '" + Output.Name + "': it is not a tensor",
+                   OnlyTensors);
     G.Main.Results.push_back(Result.Tensor);
     G.OutputNames.push_back(Output.Name.str());
   }

@@ -3,8 +3,7 @@
 
 namespace tensorc::onnx {
 
-/// Adds what \p N reads, in its subgraphs too.
-static void collectReads(const Node &N, std::vector<StringRef> &Names) {
+void collectReads(const Node &N, std::vector<StringRef> &Names) {
   llvm::append_range(Names, N.Inputs);
   for (const Attribute &A : N.Attributes) {
     if (!A.Body)
@@ -55,6 +54,30 @@ std::vector<const Node *> inRunningOrder(const Graph &G) {
     }
   }
   return Order;
+}
+
+bool Scope::isNearTheEnd(StringRef Name) {
+  constexpr size_t Much = 16;
+  if (Depth > 0)
+    return false;
+  if (!WorkAfter.empty())
+    return WorkAfter.lookup(Name) < Much;
+  for (const Node *N : llvm::reverse(Order)) {
+    StringRef Kind = N->Operator;
+    bool IsHeavy = !isBuiltIn(*N) || Kind.contains("Conv") ||
+                   Kind.contains("MatMul") || Kind.contains("Attention") ||
+                   llvm::is_contained({"Einsum", "Gemm", "GRU", "If", "Loop",
+                                       "LSTM", "RNN", "Scan"},
+                                      Kind);
+    size_t Work = IsHeavy ? Much : 1;
+    for (StringRef Output : N->Outputs)
+      Work += Output.empty() ? 0 : WorkAfter.lookup(Output);
+    std::vector<StringRef> Reads;
+    collectReads(*N, Reads);
+    for (StringRef Read : Reads)
+      WorkAfter[Read] = std::min(WorkAfter.lookup(Read) + Work, Much);
+  }
+  return WorkAfter.lookup(Name) < Much;
 }
 
 } // namespace tensorc::onnx

@@ -126,7 +126,7 @@ def test_graphs_inside_graphs(work):
 
 
 def test_loops_that_unroll_inside_each_other(work):
-    """A loop that carries a sequence is unrolled."""
+    """Writing these out would take 60^4 iterations, so most stay loops."""
     nodes = [helper.make_node("Identity", ["s0"], ["r0"])]
     for level in range(4):
         inputs = [ValueInfoProto(name=f"{name}{level}") for name in "ics"]
@@ -136,10 +136,26 @@ def test_loops_that_unroll_inside_each_other(work):
             helper.make_node("Loop", ["w0", "", f"s{level + 1}"], [f"r{level + 1}"], body=body)
         ]
     net = Net()
-    net.operand(4000)
+    net.operand(60)
     net.nodes += [helper.make_node("SequenceConstruct", [net.input(1)], ["s4"]), *nodes]
     model = net.model(net.ConcatFromSequence("r4", axis=0))
-    assert "would unroll into too many nodes" in frugally(work, model, 1)
+    frugally(work, model, 0)
+
+
+def test_loops_that_grow_inside_each_other(work):
+    """Each body is imported twice for each time that the one around it is."""
+    nodes = [helper.make_node("Concat", ["s0", "s0"], ["r0"], axis=0)]
+    for level in range(24):
+        inputs = [ValueInfoProto(name=f"{name}{level}") for name in "ics"]
+        outputs = [ValueInfoProto(name=f"{name}{level}") for name in "cr"]
+        body = helper.make_graph(nodes, "body", inputs, outputs)
+        nodes = [
+            helper.make_node("Loop", ["x0", "", f"s{level + 1}"], [f"r{level + 1}"], body=body)
+        ]
+    net = Net()
+    net.input(data=2)
+    net.nodes += [helper.make_node("Identity", [net.input(1)], ["s24"]), *nodes]
+    assert "loops are nested too deeply" in frugally(work, net.model("r24"), 1)
 
 
 @pytest.mark.parametrize("name", ["m-symbol.json", "r.jsonl"])

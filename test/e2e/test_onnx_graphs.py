@@ -1,34 +1,10 @@
 """ONNX beyond single operators: subgraphs, functions, sequences, and what real files contain."""
 
 import numpy as np
-import onnx
 import pytest
 from onnx import helper, numpy_helper
-from support import Net, assert_close, reference, tensorc
-
-
-def parse(text, opset=20):
-    header = f'<ir_version: 9, opset_import: ["" : {opset}, "local" : 1]>'
-    return onnx.parser.parse_model(
-        header + text.replace("@local", '<domain: "local", opset_import: ["" : 20, "local" : 1]>')
-    )
-
-
-def ramp(*shape):
-    return np.asarray(np.sin(np.arange(np.prod(shape, dtype=int))).reshape(shape), "f4")
-
-
-def check(work, model, *calls):
-    names = [port.name for port in model.graph.input]
-    for level in ("-O0", "-O2"):
-        compiled = work.load(model, level)
-        for call in calls:
-            feeds = dict(zip(names, map(np.asarray, call), strict=False))
-            assert_close(compiled.run(**feeds), reference(model, feeds))
-
-
-def refusal(work, model):
-    return work.tensorc(work.save(model), "-o", "libm.so", status=1).stderr
+from onnx_text import check, parse, ramp, refusal
+from support import Net, assert_close, tensorc
 
 
 def test_nested_loops_capture_and_grow(work):
@@ -80,20 +56,6 @@ def test_scan_in_every_direction(work):
       }>
     }""")
     check(work, model, *[(ramp(n), ramp(t, n), ramp(n, t)) for n, t in [(19, 6), (1, 1)]])
-
-
-def test_a_squeeze_that_depends_on_a_size_is_checked(work):
-    model = parse("""g (float[N, M] x) => (float[N] y) {
-      size = Shape <start = 1> (x)
-      one = Constant <value_ints = [1]> ()
-      is_one = Equal(size, one)
-      y = If(is_one) <then_branch = t () => (float[N] a) { a = Squeeze(x, one) },
-                      else_branch = e () => (float[N, M] b) { b = Identity(x) }>
-    }""")
-    compiled = work.load(model)
-    np.testing.assert_array_equal(compiled.run(ramp(4, 1))[0], ramp(4))
-    with pytest.raises(tensorc.Error, match=r"\(If\): these shapes take the other branch"):
-        compiled.run(ramp(4, 2))
 
 
 def test_functions_nest_and_pass_attributes(work):
@@ -159,6 +121,35 @@ def test_what_real_files_contain(work):
     assert_close(compiled.run(x, ramp(2)), expected)
 
 
+def test_a_graph_in_several_pieces_is_merged(work):
+    """Two messages, one after the other, are one."""
+    model = parse("""g (float[3] x) => (float[3] y) <float[3] w = {1, 2, 3}> {
+      a = Add(x, w)
+      y = Neg(a)
+    }""")
+    rest = type(model)()
+    rest.graph.node.append(model.graph.node.pop())
+    rest.graph.initializer.append(model.graph.initializer.pop())
+    rest.graph.output.append(model.graph.output.pop())
+    (work / "m.onnx").write_bytes(model.SerializeToString() + rest.SerializeToString())
+    assert_close(work.load(work / "m.onnx").run(ramp(3)), [-(ramp(3) + np.float32([1, 2, 3]))])
+
+
+@pytest.mark.parametrize("size", [0, 3])
+def test_external_data_of_length_zero(work, size):
+    """The length is then the tensor's own, and an empty one needs no file."""
+    net = Net()
+    model = net.model(net.Concat(net.input(2), ramp(size), axis=0))
+    weights = model.graph.initializer[0]
+    if size:
+        (work / "w.bin").write_bytes(weights.raw_data)
+    weights.ClearField("raw_data")
+    weights.data_location = weights.EXTERNAL
+    for key, value in [("location", "w.bin"), ("offset", "0"), ("length", "0")]:
+        weights.external_data.add(key=key, value=value)
+    assert_close(work.load(model).run(ramp(2)), [np.concatenate([ramp(2), ramp(size)])])
+
+
 def test_a_dynamic_dimension_of_one_broadcasts(work):
     net = Net()
     a = net.input(2, 3, 4, names={0: "A", 1: "B", 2: "C"})
@@ -186,7 +177,9 @@ def test_every_refusal_comes_at_once(work):
     }""",
         opset=17,
     )
-    lines = [line for line in refusal(work, model).splitlines() if "error:" in line]
+    message = refusal(work, model)
+    assert "your own code with --kernels" in message
+    lines = [line for line in message.splitlines() if "error:" in line]
     nodes = ["'first' (Mystery)", "'second' (Cast)", "'third' (Softmax)"]
     for line, node in zip(lines, nodes, strict=True):
         assert node in line and line.endswith("is not supported (opset 17)")

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from support import ROOT
+from support import ROOT, assert_close, reference
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 SUITES = ["node", "pytorch-converted", "pytorch-operator", "simple"]
@@ -20,6 +20,12 @@ DROPOUT = [
 ]
 # These expect 1.9e-7, the rounding error of a transform in f32, where the answer is zero.
 INEXACT = ["test_dft_inverse", "test_dft_inverse_opset19"]
+# ONNX Runtime disagrees with these, and tensorc follows it.
+DISPUTED = [
+    "test_maxunpool_export_with_output_shape",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+]
 
 
 def read_refusals():
@@ -33,7 +39,7 @@ def read_refusals():
 
 
 REFUSED = read_refusals()
-PASSING = sorted(CASES.keys() - {*REFUSED, *BERNOULLI, *DROPOUT, *INEXACT})
+PASSING = sorted(CASES.keys() - {*REFUSED, *BERNOULLI, *DROPOUT, *INEXACT, *DISPUTED})
 
 
 def read_tensors(name, kind):
@@ -72,6 +78,13 @@ def test_matches_a_transform_in_f64(work, name):
     model, inputs = load_case(work, name)
     exact = np.fft.ifft(inputs[0].astype("f8").view("c16"), axis=1).view("f8")
     np.testing.assert_allclose(model.run(*inputs)[0], exact, rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", DISPUTED)
+def test_matches_onnx_runtime(work, name):
+    model, inputs = load_case(work, name)
+    feeds = {port["name"]: value for port, value in zip(model.inputs, inputs, strict=True)}
+    assert_close(model.run(*inputs), reference(onnx.load(CASES[name] / "model.onnx"), feeds))
 
 
 def assert_frequency(events, chance):

@@ -81,7 +81,8 @@ tensorc_library(CodeGen DEPENDS Loop SOURCES
   CodeGen/Arithmetic.cpp CodeGen/Conversions.cpp CodeGen/Description.cpp
   CodeGen/Descriptor.cpp CodeGen/DeviceKernels.cpp CodeGen/Memory.cpp
   CodeGen/Expressions.cpp CodeGen/Externals.cpp CodeGen/UserCode.cpp
-  CodeGen/Hardening.cpp CodeGen/Header.cpp CodeGen/HostModule.cpp CodeGen/Indices.cpp
+  CodeGen/Hardening.cpp CodeGen/Header.cpp CodeGen/HostEmitter.cpp
+  CodeGen/HostModule.cpp CodeGen/Indices.cpp
   CodeGen/Kernels.cpp CodeGen/MachineCode.cpp CodeGen/MaskFaults.cpp
   CodeGen/Math.cpp CodeGen/Program.cpp CodeGen/Runtime.cpp CodeGen/Subnormals.cpp)
 set(files ${CMAKE_CURRENT_SOURCE_DIR}/Runtime/Abi.h)

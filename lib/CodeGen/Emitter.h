@@ -70,7 +70,8 @@ protected:
               function_ref<void()> Else = {});
   /// Gives \p S a value. Later symbols count as varying faster.
   void bind(const sym::Symbol &S, llvm::Value *Value);
-  llvm::Value *pointerTo(unsigned Slot);
+  virtual llvm::Value *valueOf(const sym::Atom &Symbol);
+  virtual llvm::Value *pointerTo(unsigned Slot) { return Buffers[Slot]; }
   void clearVariables();
   /// Fails the call, and goes on.
   virtual void emitFailure(StringRef Message);
@@ -79,7 +80,6 @@ protected:
   const loop::Function &F;
   llvm::IRBuilder<> B;
   llvm::Value *Session = nullptr;
-  /// A stack slot among these, or among the symbols' values, holds the value.
   std::vector<llvm::Value *> Buffers;
 
 private:
@@ -129,7 +129,7 @@ public:
   using ExpressionEmitter::ExpressionEmitter;
 
 protected:
-  void emitBlock(const loop::Block &Body);
+  void emitBlock(ArrayRef<loop::Stmt> Body);
   void emitLoop(const loop::Stmt &For, llvm::Value *Begin, llvm::Value *End);
   /// A parallel loop, or a statement of the host program.
   virtual void emitSpecial(const loop::Stmt &S) = 0;

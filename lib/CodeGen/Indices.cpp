@@ -94,13 +94,8 @@ void ExpressionEmitter::bind(const sym::Symbol &S, Value *Bound) {
   Symbols[S.key()] = {Bound, ++Bindings};
 }
 
-static Value *current(IRBuilder<> &B, Value *Held) {
-  auto *Slot = dyn_cast<AllocaInst>(Held);
-  return Slot ? B.CreateLoad(Slot->getAllocatedType(), Slot) : Held;
-}
-
-Value *ExpressionEmitter::pointerTo(unsigned Slot) {
-  return current(B, Buffers[Slot]);
+Value *ExpressionEmitter::valueOf(const sym::Atom &Symbol) {
+  return Symbols.lookup(&Symbol).Value;
 }
 
 IntegerType *ExpressionEmitter::typeFor(ArrayRef<sym::Expr> Values) {
@@ -115,7 +110,7 @@ IntegerType *ExpressionEmitter::typeFor(ArrayRef<sym::Expr> Values) {
 
 Value *ExpressionEmitter::emit(const sym::Atom &A) {
   if (A.Kind == sym::AtomKind::Symbol)
-    return current(B, Symbols.lookup(&A).Value);
+    return valueOf(A);
   IntegerType *Own = typeFor({A.Left, A.Right});
   Value *Left = emit(A.Left, Own);
   Value *Right = emit(A.Right, Own);
@@ -193,6 +188,9 @@ Value *ExpressionEmitter::emit(const sym::Expr &E, IntegerType *Type) {
 // No product may leave the range in which sums of them are safe.
 Value *ExpressionEmitter::emitSize(const sym::Expr &E, Value *&Overflowed) {
   auto CheckProducts = [&](const sym::Expr &Sum) {
+    // An atom alone is no larger than its operands, which are checked in turn.
+    if (Sum.asAtom())
+      return;
     for (const sym::Term &T : Sum.terms()) {
       Value *Product =
           ConstantFP::get(B.getDoubleTy(), static_cast<double>(T.Coefficient));

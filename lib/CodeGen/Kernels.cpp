@@ -96,7 +96,7 @@ static size_t countLongChains(ArrayRef<Stmt> Body) {
   return Count;
 }
 
-void StatementEmitter::emitBlock(const loop::Block &Body) {
+void StatementEmitter::emitBlock(ArrayRef<Stmt> Body) {
   for (ArrayRef<Stmt> Rest = Body; !Rest.empty();) {
     if (size_t Chains = F.isOnDevice() ? 0 : countLongChains(Rest)) {
       assign(Rest.take_front(Chains));

@@ -1,6 +1,6 @@
 // The host program, and the other functions that the runtime calls.
 #include "CodeGen/DeviceKernels.h"
-#include "CodeGen/Emitter.h"
+#include "CodeGen/HostEmitter.h"
 #include "Loop/Passes.h"
 #include "Scalar/Rewrite.h"
 
@@ -37,75 +37,44 @@ namespace {
 
 constexpr StringRef TooLarge = "a tensor would be too large";
 
-class HostEmitter : public StatementEmitter {
-protected:
-  HostEmitter(ModuleEmitter &M, Function *Into)
-      : StatementEmitter(M, Into, M.Source.Main) {}
-
-  Value *element(Type *Of, Value *Array, size_t Index) {
-    return B.CreateConstGEP1_64(Of, Array, Index);
-  }
-
-  void bindDimensions(Value *Array) {
-    for (auto [Number, Size] : llvm::enumerate(F.Sizes))
-      bind(Size,
-           B.CreateLoad(B.getInt64Ty(), element(B.getInt64Ty(), Array, Number),
-                        toIdentifier(Size.name())));
-  }
-};
-
 class ShapesEmitter : HostEmitter {
 public:
-  ShapesEmitter(ModuleEmitter &M, Function *Into) : HostEmitter(M, Into) {
-    bindDimensions(Into->getArg(0));
-    emitBlock(M.Source.Requirements);
-    Value *Overflowed = B.getFalse();
-    size_t Written = 0;
-    auto Write = [&](const sym::Expr &Size) {
-      bool IsKnown = !F.dependsOnData({DType::F32, {Size}});
-      B.CreateStore(IsKnown ? emitSize(Size, Overflowed) : B.getInt64(-1),
-                    element(B.getInt64Ty(), Into->getArg(1), Written++));
-    };
+  ShapesEmitter(ModuleEmitter &M, Function *Into) : HostEmitter(M, Into, 0) {
+    emitInParts(M.Source.Requirements);
+    Shape Sizes;
     for (unsigned Slot : portSlots(F))
-      llvm::for_each(F.Buffers[Slot].Type.Dims, Write);
-    Write(M.Source.ArenaBytes.value_or(0));
-    B.CreateRet(B.CreateSelect(Overflowed, M.string(TooLarge),
-                               ConstantPointerNull::get(B.getPtrTy())));
+      llvm::append_range(Sizes, F.Buffers[Slot].Type.Dims);
+    Sizes.push_back(M.Source.ArenaBytes.value_or(0));
+    inParts(Sizes.size(), [&](size_t First, size_t Count) {
+      Value *Overflowed = B.getFalse();
+      for (size_t At : llvm::seq(First, First + Count)) {
+        bool IsKnown = !F.dependsOnData({DType::F32, {Sizes[At]}});
+        B.CreateStore(IsKnown ? emitSize(Sizes[At], Overflowed)
+                              : B.getInt64(-1),
+                      element(B.getInt64Ty(), Arguments[1], At));
+      }
+      emitIf(Overflowed, [&] { stop(M.string(TooLarge)); });
+    });
+    B.CreateRet(ConstantPointerNull::get(B.getPtrTy()));
   }
 
 private:
   void emitSpecial(const Stmt &Check) override {
     emitIf(B.CreateNot(emit(Check.Value)),
-           [&] { B.CreateRet(M.string(Check.Message)); });
+           [&] { stop(M.string(Check.Message)); });
   }
 };
 
 class ProgramEmitter : HostEmitter {
 public:
   ProgramEmitter(ModuleEmitter &M, Function *Into)
-      : HostEmitter(M, Into), Ports(portSlots(F)),
+      : HostEmitter(M, Into, Dimensions), Layout(layOutWeights(M.Source)),
         Kernels(M.Source.Kernels.size()), DeviceSlots(deviceSlots(F)) {
-    Session = Into->getArg(0);
-    bindDimensions(Into->getArg(1));
-    for (const sym::Symbol &Size : F.DataSizes)
-      bind(Size,
-           DataSizes[Size.key()] = stackSlot(B.getInt64Ty(), Size.name()));
-    ConstantLayout Weights = layOutWeights(M.Source);
-    for (auto [Slot, Buffer] : llvm::enumerate(F.Buffers)) {
-      Value *&Pointer = Buffers[Slot];
-      if (Buffer.isOnDevice())
-        continue;
-      if (F.dependsOnData(Buffer.Type))
-        Pointer = stackSlot(B.getPtrTy());
-      else if (Buffer.Data)
-        Pointer = B.CreatePtrAdd(Into->getArg(4),
-                                 B.getInt64(Weights.place(Buffer.Data)));
-      else if (Buffer.ArenaOffset)
-        Pointer = B.CreatePtrAdd(Into->getArg(3), emit(*Buffer.ArenaOffset));
-      else
-        Pointer = B.CreateLoad(
-            B.getPtrTy(), element(B.getPtrTy(), Into->getArg(2), portOf(Slot)));
-    }
+    Session = Arguments[0];
+    for (auto [Number, Slot] : llvm::enumerate(portSlots(F)))
+      PortNumbers[Slot] = Number;
+    makeFrame();
+    findFinalSizes();
     walk(F.Body, [&](const Stmt &S) {
       if (S.Kind == StmtKind::Call || S.Kind == StmtKind::Extern)
         CallNumbers.try_emplace(&S, CallNumbers.size());
@@ -120,12 +89,100 @@ public:
                       [](const Stmt &S) { return S.Kind != StmtKind::Copy; }) -
         F.Body.rbegin();
     reserveKnownSizes();
-    emitBlock(F.Body);
+    emitInParts(F.Body);
     B.CreateRetVoid();
   }
 
 private:
-  size_t portOf(size_t Slot) { return llvm::find(Ports, Slot) - Ports.begin(); }
+  /// Positions in Arguments. The frame holds what the program works out: sizes
+  /// that depend on data, and the addresses that are not fixed.
+  enum : uint8_t { Dimensions = 1, Ports, Arena, Weights, Frame };
+
+  void makeFrame() {
+    size_t Cells = 0;
+    for (const sym::Symbol &Size : F.DataSizes)
+      SizeCells[Size.key()] = Cells++;
+    auto IsLess = [](const sym::Expr &X, const sym::Expr &Y) {
+      return sym::compare(X, Y) < 0;
+    };
+    std::map<sym::Expr, size_t, decltype(IsLess)> Offsets;
+    std::vector<const std::pair<const sym::Expr, size_t> *> InOrder;
+    for (auto [Slot, Buffer] : llvm::enumerate(F.Buffers)) {
+      if (F.dependsOnData(Buffer.Type)) {
+        AddressCells[Slot] = Cells++;
+      } else if (Buffer.ArenaOffset && !Buffer.ArenaOffset->isConstant()) {
+        auto [It, IsNew] = Offsets.try_emplace(*Buffer.ArenaOffset, Cells);
+        AddressCells[Slot] = It->second;
+        if (IsNew) {
+          InOrder.push_back(&*It);
+          ++Cells;
+        }
+      }
+    }
+    Arguments.push_back(
+        stackSlot(ArrayType::get(B.getInt64Ty(), Cells), "frame"));
+    B.CreateMemSet(Arguments[Frame], B.getInt8(0), Cells * sizeof(int64_t),
+                   Align());
+    inParts(InOrder.size(), [&](size_t First, size_t Count) {
+      for (const auto *Offset : ArrayRef(InOrder).slice(First, Count))
+        B.CreateStore(B.CreatePtrAdd(Arguments[Arena], emit(Offset->first)),
+                      cell(Offset->second));
+    });
+  }
+
+  Value *cell(size_t Number) {
+    return element(B.getInt64Ty(), Arguments[Frame], Number);
+  }
+
+  Value *valueOf(const sym::Atom &Symbol) override {
+    auto Found = SizeCells.find(&Symbol);
+    if (Found == SizeCells.end())
+      return HostEmitter::valueOf(Symbol);
+    if (!Settled.contains(&Symbol))
+      return B.CreateLoad(B.getInt64Ty(), cell(Found->second));
+    // One load for each part lets LLVM share all that is made of the size.
+    Function *Part = B.GetInsertBlock()->getParent();
+    Value *&Known = Loaded[{Part, &Symbol}];
+    if (!Known) {
+      IRBuilderBase::InsertPointGuard Resume(B);
+      B.SetInsertPoint(&Part->getEntryBlock(), Part->getEntryBlock().begin());
+      Known = B.CreateLoad(B.getInt64Ty(), cell(Found->second));
+    }
+    return Known;
+  }
+
+  /// Finds the SetSize statements that run once, and are their size's only one.
+  void findFinalSizes() {
+    DenseMap<const sym::Atom *, unsigned> Times;
+    walk(F.Body, [&](const Stmt &S) {
+      Times[S.Symbol.key()] += S.Kind == StmtKind::SetSize ? 1 : 0;
+    });
+    for (const Stmt &S : F.Body)
+      if (S.Kind == StmtKind::SetSize && Times[S.Symbol.key()] == 1)
+        Final.insert(&S);
+  }
+
+  void emitSetSize(const Stmt &S) {
+    Value *Size = emit(S.Value);
+    stopIf(B.CreateICmpUGT(Size, B.getInt64(limits::Elements)), S.Message);
+    B.CreateStore(Size, cell(SizeCells[S.Symbol.key()]));
+    if (Final.contains(&S)) {
+      Settled.insert(S.Symbol.key());
+      Loaded[{B.GetInsertBlock()->getParent(), S.Symbol.key()}] = Size;
+    }
+  }
+
+  Value *pointerTo(unsigned Slot) override {
+    const loop::Buffer &Buffer = F.Buffers[Slot];
+    if (auto Found = AddressCells.find(Slot); Found != AddressCells.end())
+      return B.CreateLoad(B.getPtrTy(), cell(Found->second));
+    if (Buffer.Data)
+      return B.CreatePtrAdd(Arguments[Weights],
+                            B.getInt64(Layout.place(Buffer.Data)));
+    if (Buffer.ArenaOffset)
+      return B.CreatePtrAdd(Arguments[Arena], emit(*Buffer.ArenaOffset));
+    return loadFixed(B.getPtrTy(), Arguments[Ports], PortNumbers[Slot]);
+  }
 
   /// With no \p Message, the error is one that the runtime has set.
   void stopIf(Value *Condition,
@@ -133,13 +190,13 @@ private:
     emitIf(Condition, [&] {
       if (Message)
         callRuntime("programFail", {Session, M.string(*Message)});
-      B.CreateRetVoid();
+      stop(Session);
     });
   }
 
-  void callDevice(StringRef Name, ArrayRef<Value *> Arguments) {
+  void callDevice(StringRef Name, ArrayRef<Value *> Operands) {
     SmallVector<Value *> All{Session};
-    llvm::append_range(All, Arguments);
+    llvm::append_range(All, Operands);
     stopIf(B.CreateIsNotNull(callRuntime(Name, All)));
   }
 
@@ -212,12 +269,12 @@ private:
     const loop::Function &Kernel = M.Source.Kernels[Call.Callee];
     if (!Kernels[Call.Callee])
       Kernels[Call.Callee] = emitKernel(M, Kernel);
-    std::vector<Value *> Arguments{Session};
+    std::vector<Value *> Operands{Session};
     for (unsigned Slot : Call.Buffers)
-      Arguments.push_back(pointerTo(Slot));
+      Operands.push_back(pointerTo(Slot));
     for (const sym::Expr &Size : Call.Sizes)
-      Arguments.push_back(emit(Size));
-    B.CreateCall(Kernels[Call.Callee], Arguments);
+      Operands.push_back(emit(Size));
+    B.CreateCall(Kernels[Call.Callee], Operands);
     callRuntime("programMark", {Session, B.getInt64(CallNumbers[&Call])});
     if (mayFail(Kernel))
       stopIf(B.CreateIsNotNull(callRuntime("programHasFailed", {Session})));
@@ -235,10 +292,10 @@ private:
     } else {
       Memory = callRuntime(
           "programAllocateOutput",
-          {Session, B.getInt64(portOf(Slot)), arrayOf(Buffer.Type.Dims)});
+          {Session, B.getInt64(PortNumbers[Slot]), arrayOf(Buffer.Type.Dims)});
     }
     stopIf(B.CreateIsNull(Memory));
-    B.CreateStore(Memory, Buffers[Slot]);
+    B.CreateStore(Memory, cell(AddressCells[Slot]));
   }
 
   void emitSpecial(const Stmt &S) override {
@@ -259,20 +316,24 @@ private:
     } else if (S.Kind == StmtKind::Check) {
       stopIf(B.CreateNot(emit(S.Value)), S.Message);
     } else {
-      Value *Size = emit(S.Value);
-      stopIf(B.CreateICmpUGT(Size, B.getInt64(limits::Elements)), S.Message);
-      B.CreateStore(Size, DataSizes[S.Symbol.key()]);
+      emitSetSize(S);
     }
   }
 
-  std::vector<unsigned> Ports;
+  ConstantLayout Layout;
+  DenseMap<unsigned, size_t> PortNumbers;
   std::vector<Function *> Kernels;
   std::vector<int64_t> DeviceSlots;
   bool HostWrites = false;
   size_t LastCopies = 0; ///< How many the program ends with.
   DenseMap<const loop::Function *, int64_t> LaunchNumbers;
   DenseMap<const Stmt *, int64_t> CallNumbers;
-  DenseMap<const sym::Atom *, Value *> DataSizes;
+  DenseMap<const sym::Atom *, size_t> SizeCells;
+  DenseMap<unsigned, size_t> AddressCells;
+  DenseSet<const Stmt *> Final;
+  /// The sizes that will not change again, and their values in each function.
+  DenseSet<const sym::Atom *> Settled;
+  DenseMap<std::pair<const Function *, const sym::Atom *>, Value *> Loaded;
 };
 
 } // namespace
@@ -303,6 +364,13 @@ Function *emitTypedRun(ModuleEmitter &M, const Description &D) {
   // It may be called with a session whose CPU check failed.
   Run->removeFnAttr("target-cpu");
   Run->removeFnAttr("target-features");
+  // LLVM takes quadratic time to schedule the stores of so many arguments.
+  constexpr size_t ManyParameters = 256;
+  if (Parameters.size() > ManyParameters) {
+    Run->removeFnAttr(Attribute::OptimizeForSize);
+    Run->addFnAttr(Attribute::OptimizeNone);
+    Run->addFnAttr(Attribute::NoInline);
+  }
   B.SetInsertPoint(&Run->getEntryBlock());
   Argument *Next = Run->getArg(1);
   auto Pack = [&](Type *Element, size_t Count) {

@@ -49,7 +49,7 @@ tensorc_library(Frontend DEPENDS Kernels Ops SOURCES
   Frontend/OnnxModel.cpp Frontend/OnnxOpenShapes.cpp Frontend/OnnxOpsets.cpp
   Frontend/OnnxOrder.cpp Frontend/OnnxPaths.cpp Frontend/OnnxProto.cpp
   Frontend/OnnxScan.cpp Frontend/OnnxSequences.cpp Frontend/OnnxTensor.cpp
-  Frontend/ShapeOverrides.cpp)
+  Frontend/OnnxQuotients.cpp Frontend/ShapeOverrides.cpp)
 
 tensorc_library(Mxnet DEPENDS Frontend SOURCES
   Mxnet/Arithmetic.cpp Mxnet/Attributes.cpp Mxnet/Checkpoint.cpp
@@ -65,7 +65,7 @@ tensorc_library(Transforms DEPENDS Kernels Offload Ops SOURCES
   Transforms/WidenStatistics.cpp Transforms/Winograd.cpp)
 
 tensorc_library(Loop DEPENDS Graph SOURCES
-  Loop/Bands.cpp Loop/Cleanup.cpp Loop/Loop.cpp Loop/Lower.cpp
+  Loop/AddKernel.cpp Loop/Bands.cpp Loop/Cleanup.cpp Loop/Loop.cpp Loop/Lower.cpp
   Loop/LowerBands.cpp Loop/LowerControlFlow.cpp Loop/Parser.cpp
   Loop/PlanMemory.cpp Loop/Printer.cpp Loop/Verifier.cpp)
 

@@ -109,6 +109,10 @@ static Expected<Items> importOperator(Site &At) {
     if (Results)
       return *Results;
   }
+  if (N.Operator == "Div" && At.Inputs.size() == 2 && N.Attributes.empty())
+    if (Value Sizes = At.Names.progress().Divisions.divide(At.B, At.tensor(0),
+                                                           At.tensor(1)))
+      return asItems(Sizes);
   Call C{N.Operator.str(), {}, {}, N.Outputs.size()};
   while (C.OutputCount > 1 && N.Outputs[C.OutputCount - 1].empty() &&
          N.Operator != "Split")

@@ -3,6 +3,7 @@
 
 #include "Frontend/OnnxForks.h"
 #include "Frontend/OnnxProto.h"
+#include "Frontend/OnnxQuotients.h"
 
 namespace tensorc {
 struct CustomOperator;
@@ -68,6 +69,7 @@ std::vector<const Node *> inRunningOrder(const Graph &G);
 struct Progress {
   /// A node may be imported several times, and this bounds that.
   size_t ImportsLeft;
+  Quotients &Divisions;
   /// The file is damaged or too large, so no other attempt can do better.
   bool IsHopeless = false;
 };

@@ -132,12 +132,15 @@ static Expected<graph::Graph> importInputs(const onnx::Model &M,
   return G;
 }
 
-static Expected<graph::Graph> importGraph(const onnx::Model &M,
-                                          const ShapeOverrides &Overrides) {
-  warnOfNewerOpset(M);
-  TC_TRY(graph::Graph G, importInputs(M, Overrides));
+static Expected<graph::Graph> importNodes(const onnx::Model &M,
+                                          const ShapeOverrides &Overrides,
+                                          ArrayRef<Value> Inputs,
+                                          onnx::Quotients &Divisions) {
+  graph::Graph G;
+  G.Main.Params = Inputs;
   TC_TRY(size_t Nodes, onnx::countNodes(M));
-  onnx::Progress Shared{.ImportsLeft = (16 * Nodes) + 100'000};
+  onnx::Progress Shared{.ImportsLeft = (16 * Nodes) + 100'000,
+                        .Divisions = Divisions};
   onnx::Scope Main(M, graph::Builder(G.Main), Shared);
   for (const Value &Input : G.Main.Params)
     Main.bind(Input->Name, {Input});
@@ -152,6 +155,18 @@ static Expected<graph::Graph> importGraph(const onnx::Model &M,
     G.OutputNames.push_back(Output.Name.str());
   }
   return G;
+}
+
+static Expected<graph::Graph> importGraph(const onnx::Model &M,
+                                          const ShapeOverrides &Overrides) {
+  warnOfNewerOpset(M);
+  TC_TRY(graph::Graph Empty, importInputs(M, Overrides));
+  onnx::Quotients Divisions;
+  TC_TRY(graph::Graph G,
+         importNodes(M, Overrides, Empty.Main.Params, Divisions));
+  if (!Divisions.learnFrom(G))
+    return G;
+  return importNodes(M, Overrides, Empty.Main.Params, Divisions);
 }
 
 static Expected<graph::Graph> importModel(const onnx::Model &M,

@@ -210,12 +210,8 @@ Expected<Outcome> Scope::runForking(const Graph &G) {
     ++Count;
     Failures = llvm::joinErrors(
         std::move(Failures), amend(std::move(E), [&](Diagnostic &D) {
-          StringRef Message = D.Message;
-          if (!Message.ends_with("not supported"))
-            return;
-          if (Message.contains("attribute '"))
-            D.Notes.emplace_back("export the model without that attribute");
-          D.Message += text(" (opset {0})", Opset);
+          if (StringRef(D.Message).ends_with("not supported"))
+            D.Message += text(" (opset {0})", Opset);
         }));
   };
   for (auto [Position, N] : llvm::enumerate(Order)) {

@@ -1,21 +1,29 @@
 // Arithmetic and logic, element by element.
 #include "Ops/Elementwise.h"
 
+#include "Ops/Groups.h"
+
 #include <cmath>
 
 namespace tensorc::ops {
 
-Error map(Definition &D, DType Result, function_ref<Scalar(Args)> Fn) {
+static Expected<Value> mapOver(Definition &D, ArrayRef<Value> Operands,
+                               DType Result, function_ref<Scalar(Args)> Fn) {
   std::vector<Shape> Shapes;
-  for (const Value &Input : D.inputs())
+  for (const Value &Input : Operands)
     Shapes.push_back(Input->shape());
   TC_TRY(Shape Dims, D.broadcast(Shapes));
-  return D.yield(Result, Dims, [&](Indices I) {
+  return D.compute(Result, Dims, [&](Indices I) {
     SmallVector<Scalar> Elements;
-    for (const Value &Input : D.inputs())
+    for (const Value &Input : Operands)
       Elements.push_back(D.readBroadcast(Input, I));
     return Fn(Elements);
   });
+}
+
+Error map(Definition &D, DType Result, function_ref<Scalar(Args)> Fn) {
+  TC_TRY(Value Mapped, mapOver(D, D.inputs(), Result, Fn));
+  return D.yield(Mapped);
 }
 
 Error mapAlike(Definition &D, unsigned Classes, function_ref<Scalar(Args)> Fn) {
@@ -51,13 +59,30 @@ static Scalar combineAll(Op Kind, Args X) {
                       combineAll(Kind, X.drop_front(Half))});
 }
 
+/// Only the final result, which \p Finish makes, is rounded to the inputs'
+/// type.
+static Error combineInputs(Definition &D, Op Kind, unsigned Classes,
+                           function_ref<Scalar(const Scalar &)> Finish) {
+  TC_CHECK(D.requireAlike(D.inputs(), Classes));
+  DType Type = D.input(0)->element();
+  TC_TRY(Value Result,
+         joinInGroups(D.inputs(), [&](ArrayRef<Value> Group, bool IsRoot) {
+           return mapOver(D, Group, IsRoot ? Type : arithmeticType(Type),
+                          [&](Args X) {
+                            return IsRoot ? Finish(combineAll(Kind, X))
+                                          : combineAll(Kind, X);
+                          });
+         }));
+  return D.yield(Result);
+}
+
 template <Op Kind> static Error variadic(Definition &D) {
-  return mapAlike(D, Numbers, [](Args X) { return combineAll(Kind, X); });
+  return combineInputs(D, Kind, Numbers, std::identity());
 }
 
 static Error mean(Definition &D) {
-  return mapAlike(D, Floats, [](Args X) {
-    return combineAll(Op::Add, X) / static_cast<double>(X.size());
+  return combineInputs(D, Op::Add, Floats, [&](const Scalar &Total) {
+    return Total / static_cast<double>(D.inputs().size());
   });
 }
 

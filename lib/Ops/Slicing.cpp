@@ -1,5 +1,6 @@
 // Operators that cut, join or pad tensors.
 #include "Ops/Definition.h"
+#include "Ops/Groups.h"
 
 #include <numeric>
 
@@ -54,11 +55,28 @@ static Expr commonSize(ArrayRef<Value> Parts, size_t Axis, size_t Other) {
   return sym::max(Least, OfFilled);
 }
 
+static Error concatInGroups(Definition &D, size_t Axis) {
+  // An empty part need not fit the others, but a group of them would have to.
+  std::vector<Value> Parts;
+  llvm::copy_if(D.inputs(), std::back_inserter(Parts), [&](const Value &Part) {
+    return Part->rank() != D.input(0)->rank() || Part->shape()[Axis] != 0;
+  });
+  if (Parts.empty())
+    Parts.push_back(D.input(0));
+  TC_TRY(Value Whole, joinInGroups(Parts, [&](ArrayRef<Value> Group, bool) {
+           return D.use("Concat", Group,
+                        {{"axis", static_cast<int64_t>(Axis)}});
+         }));
+  return D.yield(Whole);
+}
+
 static Error concat(Definition &D) {
   TC_CHECK(D.requireAlike(D.inputs(), AnyType));
   D.need("axis");
   Shape Dims = D.input(0)->shape();
   TC_TRY(size_t Axis, D.axis(D.integer("axis", 0), Dims.size()));
+  if (D.inputs().size() > MostOperands)
+    return concatInGroups(D, Axis);
   auto Differs = [&](const Shape &One, const Shape &Another) {
     return text("the shapes {0} and {1} differ outside axis {2}",
                 sym::toString(One), sym::toString(Another), Axis);

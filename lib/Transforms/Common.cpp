@@ -4,6 +4,9 @@
 #include "Transforms/Passes.h"
 #include "Transforms/Rewriter.h"
 
+#include "llvm/ADT/Hashing.h"
+#include "llvm/ADT/bit.h"
+
 namespace tensorc::graph {
 
 /// Equal for nodes that may be the same. Exporters repeat small constants, so
@@ -24,13 +27,22 @@ static std::string keyOf(const Node &N, sym::Printer &Symbols) {
     Key += " " + Name + "=" + toText(Attr, Symbols);
   for (const Value &Output : N.Outputs)
     Key += " " + Output->Type.str(Symbols);
-  // Slices of one tensor differ only here, and there may be thousands.
+  // Checks, or slices of one tensor, differ only here, and there may be
+  // thousands of them.
+  llvm::hash_code Hash = 0;
   visit(N.Body, [&](const Scalar &S) {
-    for (const sym::Expr &Index : S->Indices)
-      Key += " " + std::to_string(Index.offset());
-    if (S.is(Op::Const))
-      Key += " " + numberToText(S->Type, S->Value);
+    Hash =
+        llvm::hash_combine(Hash, S->Kind, llvm::bit_cast<uint64_t>(S->Value));
+    for (const sym::Expr &Index : S->Indices) {
+      // The terms are in an order that depends on the node's own axes.
+      auto Sum = static_cast<uint64_t>(Index.offset());
+      Index.forEachSymbol([&](const sym::Symbol &Size) {
+        Sum += Size.hasExtent() ? 0 : size_t{llvm::hash_value(Size.key())};
+      });
+      Hash = llvm::hash_combine(Hash, Sum);
+    }
   });
+  Key += " " + std::to_string(Hash);
   return Key;
 }
 

@@ -4,33 +4,12 @@ Each runs with a limit on its memory and CPU time that the mistake would be far 
 """
 
 import json
-import os
-import resource
-import subprocess
 
 import numpy as np
 import pytest
+from frugal import frugally
 from onnx import AttributeProto, TensorProto, ValueInfoProto, helper, numpy_helper
-from support import TENSORC, Net
-
-# ASan's red zones and shadow memory about double what a compile takes.
-MOST_KILOBYTES = 2 << 20 if b"__asan_init" in TENSORC.read_bytes() else 1 << 20
-
-
-def frugally(work, source, status, output="libm.so"):
-    path = source if isinstance(source, os.PathLike) else work.save(source)
-    with subprocess.Popen(
-        [TENSORC, path, "-o", output], cwd=work.folder, stderr=subprocess.PIPE, text=True
-    ) as process:
-        resource.prlimit(process.pid, resource.RLIMIT_CPU, (120, 120))
-        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1 << 29, 1 << 29))
-        message = process.stderr.read()
-        # Its own peak would start from that of this process.
-        inherited = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        _, ending, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(ending) == status, message
-    assert usage.ru_maxrss <= max(inherited, MOST_KILOBYTES)
-    return message
+from support import Net
 
 
 @pytest.mark.parametrize(

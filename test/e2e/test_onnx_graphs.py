@@ -178,7 +178,7 @@ def test_every_refusal_comes_at_once(work):
         opset=17,
     )
     message = refusal(work, model)
-    assert "your own code with --kernels" in message and "without that attribute" in message
+    assert "your own code with --kernels" in message
     lines = [line for line in message.splitlines() if "error:" in line]
     nodes = ["'first' (Mystery)", "'second' (Cast)", "'third' (Softmax)"]
     for line, node in zip(lines, nodes, strict=True):

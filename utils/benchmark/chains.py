@@ -52,11 +52,11 @@ def reshapes(graph: Graph, count: int) -> str:
 
 
 def frame_counts(graph: Graph, count: int) -> str:
-    """Each step halves a dynamic length, and then doubles it."""
+    """Each step divides a dynamic length and multiplies it, in a way that does not cancel."""
     y = graph.input(1, 4, "samples")
-    for _ in range(count):
-        y = graph.add("MaxPool", y, kernel_shape=[3], strides=[2])
-        y = graph.add("Concat", y, graph.add("Neg", y), axis=2)
+    for step in range(count):
+        y = graph.add("MaxPool", y, kernel_shape=[2], strides=[3 + step % 2 * 2])
+        y = graph.add("Tile", y, graph.constant([1, 1, 4]))
     return y
 
 

@@ -11,14 +11,13 @@
 namespace tensorc::graph {
 namespace {
 
-constexpr int64_t AlwaysSmall = 4096;
-
 int64_t bytesIn(const Value &V) { return V->Type.bytes().offset(); }
-bool isLarge(const Value &V) { return bytesIn(V) > AlwaysSmall; }
 
 class Planner {
 public:
-  explicit Planner(Graph &G) : G(G), ForSize(G.Options.OptLevel == 's') {}
+  explicit Planner(Graph &G)
+      : G(G), ForSize(G.Options.OptLevel == 's'),
+        AlwaysSmall(ForSize ? 256 : 4096) {}
 
   DenseSet<const Node *> plan() {
     std::vector<const Node *> Order;
@@ -49,6 +48,10 @@ public:
   }
 
 private:
+  [[nodiscard]] bool isLarge(const Value &V) const {
+    return bytesIn(V) > AlwaysSmall;
+  }
+
   [[nodiscard]] bool isConstant(const Value &V) const {
     return V && (V->Data || Folded.contains(V->Producer));
   }
@@ -112,6 +115,7 @@ private:
 
   Graph &G;
   bool ForSize;
+  int64_t AlwaysSmall; ///< In bytes.
   DenseSet<const Node *> Folded;
   /// The large constants that something reads at run time.
   DenseSet<const Tensor *> Stored;

@@ -63,6 +63,10 @@ def cast(g, x):
     to = g.choice(TYPES + ["f4"] * 6)
     if to[0] in "iu" and x.value.dtype.kind == "f":
         need(np.all((x.value > np.iinfo(to).min) & (x.value < np.iinfo(to).max)))
+    # ONNX Runtime rounds f64 to f32 first, and then sometimes misses the nearest f16.
+    if to == "f2" and x.value.dtype == "f8":
+        with np.errstate(over="ignore"):
+            need(np.array_equal(x.value.astype("f2"), x.value.astype("f4").astype("f2"), True))
     g.add("Cast", x, to=ONNX_TYPES[to], rounds=False, jumps=to not in ("f4", "f8"))
 
 

@@ -69,10 +69,11 @@ static std::optional<Expr> sharedSize(const Fork &F, const Expr &A,
     return std::nullopt;
   const Expr &Special = E->Side == 0 ? A : B;
   const Expr &General = E->Side == 0 ? B : A;
-  sym::AtomRef Unknown = E->Left.asAtom();
+  sym::AtomRef Unknown = (E->Left - E->Left.offset()).asAtom();
   if ((General == E->Left && Special == E->Right) ||
       (Unknown &&
-       sym::substitute(General - Special, {{Unknown.get(), E->Right}}) == 0))
+       sym::substitute(General - Special,
+                       {{Unknown.get(), E->Right - E->Left.offset()}}) == 0))
     return General;
   return std::nullopt;
 }
@@ -124,7 +125,7 @@ bool isReadyToJoin(const Fork &F, const Item &A, const Item &B) {
 /// the branch makes a symbol, which counts as depending on data.
 static std::optional<Expr> joinedSize(const Fork &F, const Expr &A,
                                       const Expr &B) {
-  constexpr unsigned MostAtoms = 8;
+  constexpr unsigned MostAtoms = 48;
   if (std::optional<Expr> Shared = sharedSize(F, A, B))
     return Shared;
   std::optional<Equation> E = Equation::of(F);
@@ -250,7 +251,7 @@ Expected<Items> conclude(const Builder &B, Outcome O,
   std::optional<size_t> Side = F.Preferred;
   size_t ThenMisfits = countMisfits(Then.Results, Declared);
   if (size_t ElseMisfits = countMisfits(Else.Results, Declared);
-      ThenMisfits != ElseMisfits)
+      F.HeedsDeclaredRanks && ThenMisfits != ElseMisfits)
     Side = ThenMisfits < ElseMisfits ? 0 : 1;
   if (!Side)
     return F.Loc.error(

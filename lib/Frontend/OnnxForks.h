@@ -42,6 +42,8 @@ struct Fork {
   std::array<Path, 2> Paths;
   /// The path to keep if only one can be, and the model does not say which.
   std::optional<size_t> Preferred;
+  /// False if the declared ranks only reflect the example that was exported.
+  bool HeedsDeclaredRanks = true;
   /// How messages call each case.
   std::array<std::string, 2> Cases{"its first branch", "its second branch"};
 };

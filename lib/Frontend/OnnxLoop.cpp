@@ -8,6 +8,9 @@ using graph::Builder;
 using graph::Value;
 
 namespace {
+/// How far a loop may be written out.
+constexpr int64_t MostIterations = 4096;
+
 /// Where a loop stands after the iterations that are written out.
 struct State {
   int64_t Done = 0;
@@ -92,7 +95,6 @@ Expected<State> LoopImporter::advance(Builder &B, State S) {
 /// Gives nothing unless the number of iterations is known and not too large.
 Expected<std::optional<State>> LoopImporter::tryToUnroll(graph::Region &Code,
                                                          State S) {
-  constexpr int64_t MostIterations = 4096;
   const Progress &Shared = At.Names.progress();
   size_t Reserve = Shared.ImportsLeft / 8;
   Builder B(Code, At.B.Loc);
@@ -174,16 +176,22 @@ Expected<Outcome> LoopImporter::peel(Builder &B, const State &S) {
   return settle(B, std::move(F));
 }
 
+static bool hasSizesFromData(const graph::Region &Code) {
+  return llvm::any_of(Code.Nodes,
+                      [](const auto &N) { return !N->Defines.empty(); });
+}
+
 Expected<Outcome> LoopImporter::run(const State &First) {
   constexpr int64_t FewIterations = 64;
   graph::Region Unrolled;
   std::optional<State> Last;
-  // A short loop over sequences is written out, which keeps all their shapes
-  // known. Of a `while` loop, that may at least tell the count.
+  // A loop over sequences is written out if it is short, or if only that keeps
+  // its shapes known. Of a `while` loop, the attempt may at least tell the
+  // count.
   Scalar Limit = knownValue(Count);
   bool UnrollsFirst =
       Limit.is(Op::Const) &&
-      (Limit->Value.Int <= FewIterations || Limit->Value.Int >= INT32_MAX) &&
+      (Limit->Value.Int <= MostIterations || Limit->Value.Int >= INT32_MAX) &&
       llvm::any_of(First.Carried, [](const Item &I) { return !I.Tensor; });
   if (UnrollsFirst) {
     TC_TRY(Last, tryToUnroll(Unrolled, First));
@@ -194,11 +202,14 @@ Expected<Outcome> LoopImporter::run(const State &First) {
       Count = At.B.scalar(index(Last->Done));
     graph::Region Code;
     Expected<Outcome> Looped = loopFrom(Builder(Code, At.B.Loc), First);
-    if (Looped)
+    if (Looped &&
+        (!Last || !hasSizesFromData(Code) || hasSizesFromData(Unrolled))) {
       At.B.splice(Code);
-    if (Looped || At.Names.progress().IsHopeless)
       return Looped;
+    }
     Error Cause = Looped.takeError();
+    if (Cause && At.Names.progress().IsHopeless)
+      return Cause;
     if (!UnrollsFirst) {
       Expected<std::optional<State>> Tried = tryToUnroll(Unrolled, First);
       if (!Tried)

@@ -34,6 +34,7 @@ static Expected<Outcome> squeezeOnes(const Site &At, Builder B, Shape Kept,
     }
     auto F = std::make_unique<Fork>(IsOne, B.Loc);
     F->Preferred = 1;
+    F->HeedsDeclaredRanks = false;
     F->Cases = {"the case in which a dynamic dimension is 1",
                 "the case in which a dynamic dimension is not 1"};
     Shape Others = Rest;
@@ -57,8 +58,13 @@ Expected<std::optional<Items>> importOpenSqueeze(Site &At) {
       llvm::any_of(At.N.Attributes, [](const Attribute &A) {
         return A.Name != "axes" || A.Plain != graph::Attribute(Shape());
       });
-  if (!X || X->Type.isStatic() || At.Inputs.size() > 2 || ListsAxes)
+  if (!X || At.Inputs.size() > 2 || ListsAxes)
     return std::nullopt;
+  // In graph text, unlike in ONNX Runtime, an empty list of axes drops nothing.
+  if (X->Type.isStatic()) {
+    TC_TRY(Value Result, ops::call(At.B, "Squeeze", {X}));
+    return asItems(Result);
+  }
   return At.give(squeezeOnes(At, At.B, {}, X->shape(), MostForks));
 }
 

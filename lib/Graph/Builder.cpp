@@ -69,6 +69,8 @@ Node &Builder::add(Node N) {
   if (N.Loc.Origins.empty())
     N.Loc = Loc;
   Node &Added = *Into->Nodes.emplace_back(std::make_unique<Node>(std::move(N)));
+  for (const sym::Symbol &Size : Added.Defines)
+    Size.key()->IsFromData = true;
   for (const Value &Output : Added.Outputs)
     Output->Producer = &Added;
   return Added;

@@ -100,7 +100,7 @@ static Error flatten(Definition &D) {
 static Error squeeze(Definition &D) {
   Value X = D.input(0);
   TC_TRY(auto Axes, D.distinctAxes(D.input(1), X->rank()));
-  bool DropsAllOnes = Axes.empty();
+  bool DropsAllOnes = !D.input(1);
   for (auto [Axis, Dim] : llvm::enumerate(X->shape())) {
     if (DropsAllOnes && Dim == 1)
       Axes.push_back(index(static_cast<int64_t>(Axis)));

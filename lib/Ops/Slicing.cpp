@@ -17,6 +17,13 @@ static Scalar pickPart(const Expr &At, ArrayRef<Scalar> Parts,
                 pickPart(At, Parts.drop_front(Half), Starts.drop_front(Half)));
 }
 
+static bool isFromData(const Expr &Size) {
+  bool Found = false;
+  Size.forEachSymbol(
+      [&](const sym::Symbol &S) { Found |= S.key()->IsFromData; });
+  return Found;
+}
+
 /// The size on axis \p Other of \p Parts joined along \p Axis. Those that have
 /// length zero along \p Axis have no say in it.
 static Expr commonSize(ArrayRef<Value> Parts, size_t Axis, size_t Other) {
@@ -26,17 +33,20 @@ static Expr commonSize(ArrayRef<Value> Parts, size_t Axis, size_t Other) {
   auto Doubt = [&](const graph::Tensor &Part) {
     const Expr &Length = Part.shape()[Axis];
     const Expr &Own = Part.shape()[Other];
-    return std::tuple(Length == 0, !Own.isConstant(),
+    return std::tuple(Length == 0, !Own.isConstant(), isFromData(Own),
                       !sym::provablyLess(0, Length), sym::countAtoms(Own));
   };
   for (const Value &Part : Parts)
-    if (!Surest || Doubt(*Part) <= Doubt(*Surest))
+    if (!Surest || Doubt(*Part) < Doubt(*Surest) ||
+        (Doubt(*Part) == Doubt(*Surest) &&
+         !sym::provablyLess(0, Surest->shape()[Axis])))
       Surest = Part.get();
   const Expr &Size = Surest->shape()[Other];
-  auto IsPlain = [](const Value &Part) {
-    return llvm::all_of(Part->shape(), [](const Expr &Dim) {
-      return static_cast<bool>(Dim.asSymbol());
-    });
+  auto IsPlain = [&](const Value &Part) {
+    return isFromData(Part->shape()[Other]) == isFromData(Size) &&
+           llvm::all_of(Part->shape(), [](const Expr &Dim) {
+             return static_cast<bool>(Dim.asSymbol());
+           });
   };
   if (Parts.size() > MostWeighed || !llvm::all_of(Parts, IsPlain) ||
       llvm::all_of(Parts, [&](const Value &Part) {

@@ -22,16 +22,33 @@ StringRef readAutoPad(Definition &D) {
   return D.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
 }
 
-/// \p Slack / \p Stride as C divides, for an axis of \p Size that is not empty.
-static Expr stepsTowardZero(const Expr &Slack, const Expr &Stride,
-                            const Expr &Size) {
-  Expr Down = sym::floorDiv(Slack, Stride);
+/// The greater of zero and \p Slack / \p Stride. Where \p Slack comes from such
+/// a maximum itself, the two become one, so that a chain of pools stays short.
+static Expr stepsOrZero(const Expr &Slack, const Expr &Stride) {
+  sym::AtomRef Earlier = (Slack - Slack.offset()).asAtom();
+  if (!Earlier || Earlier->Kind != sym::AtomKind::Max)
+    return sym::max(sym::floorDiv(Slack, Stride), 0);
+  Expr Steps = sym::floorDiv(Earlier->Left + Slack.offset(), Stride);
+  Expr Least = sym::floorDiv(Earlier->Right + Slack.offset(), Stride);
+  if (Steps.isConstant())
+    std::swap(Steps, Least);
+  return sym::max(Steps, sym::max(Least, 0));
+}
+
+/// \p Slack / \p Stride as C divides, for an axis of \p Size that is not empty,
+/// and the condition under which that makes a valid count of windows.
+static std::pair<Expr, Scalar>
+stepsTowardZero(const Expr &Slack, const Expr &Stride, const Expr &Size) {
+  Expr Steps = sym::floorDiv(Slack, Stride);
   Expr LeastSlack = Slack - Size + 1;
-  if (Stride == 1 || sym::provablyNonNegative(LeastSlack))
-    return Down;
-  if (sym::provablyLess(-Stride, LeastSlack))
-    return sym::max(Down, 0);
-  return sym::max(Down, sym::min(sym::ceilDiv(Slack, Stride), 0));
+  if (Stride != 1 && !sym::provablyNonNegative(LeastSlack)) {
+    // The form that can also give an empty axis has the size in it twice, which
+    // would double its length with each pool.
+    if (sym::provablyLess(-Stride, LeastSlack) || sym::countAtoms(Size) > 1)
+      return {stepsOrZero(Slack, Stride), less(index(-Stride), index(Slack))};
+    Steps = sym::max(Steps, sym::min(sym::ceilDiv(Slack, Stride), 0));
+  }
+  return {Steps, lessEqual(-1, index(Steps))};
 }
 
 Expected<Window> Window::read(Definition &D, Indices Input, const Shape &Kernel,
@@ -70,8 +87,8 @@ Expected<Window> Window::read(Definition &D, Indices Input, const Shape &Kernel,
                        sym::ceilDiv(Size + Before, Stride));
       Fits = lessEqual(0, index(Count));
     } else if (Steps == Rounding::TowardZero) {
-      Count = stepsTowardZero(Slack, Stride, Size) + 1;
-      Fits = lessEqual(0, index(Count));
+      std::tie(Count, Fits) = stepsTowardZero(Slack, Stride, Size);
+      Count += 1;
     }
     if (Steps != Rounding::Down)
       Fits = both(Fits, less(0, index(Size + Before + After)));

@@ -93,6 +93,8 @@ struct Atom {
   unsigned Divisions = 0;
   uint64_t Id = 0; ///< Orders symbols by creation.
   mutable std::string Name;
+  /// Set on a symbol once a node defines it, so it is no dimension of an input.
+  mutable bool IsFromData = false;
 };
 
 struct Term {

@@ -19,6 +19,14 @@ Scalar unrounded(const Node &N) {
                                                            : Scalar();
 }
 
+/// \p Half in f32. Where it only chooses among loads, each is widened by
+/// itself.
+Scalar widened(const Scalar &Half) {
+  return Half.is(Op::Select) ? select(Half->Args[0], widened(Half->Args[1]),
+                                      widened(Half->Args[2]))
+                             : cast(DType::F32, Half);
+}
+
 /// Whether \p N only moves elements, or only widens them.
 bool onlyMoves(const Node &N) {
   return N.Body.is(Op::Load) ||
@@ -67,17 +75,22 @@ public:
 
 private:
   void classify(const Node &N) {
-    constexpr unsigned StepsBack = 3;
+    constexpr unsigned StepsBack = 4;
     const sym::Expr Count = N.Outputs[0]->Type.count();
     bool ReadsStatistic = false;
+    bool ReadsOtherTensor = false;
     bool IsStatistic = sums(N) && followsFromSquare(N, StepsBack);
     for (const Value &Input : N.Inputs) {
-      if (!Statistics.contains(Input->Producer))
+      if (!Statistics.contains(Input->Producer)) {
+        ReadsOtherTensor |= Input->Type.count() != 1;
         continue;
+      }
       ReadsStatistic = true;
       IsStatistic |=
           Input->Type.count() == Count && !contains(N.Body, Op::Reduce);
     }
+    // A statistic that is reduced further, or broadcast, is still one.
+    IsStatistic |= ReadsStatistic && !ReadsOtherTensor;
     if (IsStatistic) {
       Statistics.insert(&N);
       Wide.insert(&N);
@@ -105,7 +118,9 @@ private:
         continue;
       Scalar Exact = unrounded(*Before);
       if (onlyMoves(*Before) || Exact.is(Op::Sub) || Exact.is(Op::Mul) ||
-          Exact.is(Op::Pow) || Exact.is(Op::Div)) {
+          Exact.is(Op::Pow) || Exact.is(Op::Div) ||
+          (!contains(Before->Body, Op::Reduce) &&
+           followsFromSquare(*Before, Steps - 1))) {
         Wide.insert(Before);
         widenOperands(*Before, Steps - 1);
       }
@@ -130,12 +145,18 @@ private:
       ReadsTwin = true;
       return Scalar(std::move(New));
     };
-    for (const Scalar &Cast : collect(N.Body, Op::Cast))
+    Scalar Body = N.Body;
+    bool OnlyChooses = Body->Type == DType::F16 && !Body.is(Op::Cast);
+    if (OnlyChooses)
+      Body = widened(Body);
+    for (const Scalar &Cast : collect(Body, Op::Cast))
       if (Scalar Twin = ReadTwin(Cast->Args[0]))
         Direct[Cast.get()] = cast(Cast->Type, Twin);
-    Scalar Exact = N.Body.is(Op::Load) ? ReadTwin(N.Body) : Scalar();
-    if (!Exact) {
-      N.setBody(replace(N.Body, Direct), Tensors);
+    Scalar Exact = replace(Body, Direct);
+    if (OnlyChooses && !ReadsTwin)
+      return;
+    if (!OnlyChooses) {
+      N.setBody(Exact, Tensors);
       Tensors = N.Inputs;
       Exact = unrounded(N);
     }
@@ -152,7 +173,8 @@ private:
               Twin);
   }
 
-  /// Sums of squares, and what follows from them at the same size.
+  /// Sums of squares, and what follows from them before it meets the data
+  /// again.
   DenseSet<const Node *> Statistics;
   /// The computes whose results are needed unrounded, and those that need them.
   DenseSet<const Node *> Wide;

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 from support import Net, assert_close, reference
 
 
@@ -119,15 +119,45 @@ def unit_length(net, x):
     return net.Div(x, net.Sqrt(net.ReduceSumSquare(x, [-1])))
 
 
-@pytest.mark.parametrize(
-    "build", [rms_norm, rms_norm_by_products, layer_norm, group_norm, unit_length]
-)
-def test_a_spelled_out_f16_normalisation(work, build):
+def by_root_of(mean):
+    return lambda net, x: net.Div(x, net.Sqrt(mean(net, net.Mul(x, x))))
+
+
+def masked(net, squares):
+    return net.ReduceMean(net.Where(np.arange(96) < 90, squares, half(0)), [-1])
+
+
+def joined(net, squares):
+    return net.ReduceMean(net.Concat(squares, np.ones((2, 3, 1), "f2"), axis=2), [-1])
+
+
+NORMALISATIONS = {
+    "RMS": rms_norm,
+    "by products": rms_norm_by_products,
+    "layer": layer_norm,
+    "group": group_norm,
+    "unit length": unit_length,
+    "epsilon first": by_root_of(lambda net, s: net.ReduceMean(net.Add(s, half(1e-3)), [-1])),
+    "two means": by_root_of(lambda net, s: net.ReduceMean(net.ReduceMean(s, [-1]), [1])),
+    "expanded": by_root_of(lambda net, s: net.Expand(net.ReduceMean(s, [-1]), [2, 3, 96])),
+    "masked": by_root_of(masked),
+    "joined": by_root_of(joined),
+}
+
+
+@pytest.mark.parametrize("name", NORMALISATIONS)
+def test_a_spelled_out_f16_normalisation(work, name):
+    """The expected values are those of the same graph in f32."""
     net = Net()
     data = net.normal(2, 3, 96, scale=30, dtype="f2")
     data[0, 1, 7], data[1, 2, 40] = 9000, -40000
-    model = net.model(net.Mul(build(net, net.input(data=data)), net.normal(96, dtype="f2")))
-    expected = reference(model, net.feeds)
-    assert np.abs(expected[0][1, 2]).max() > 0
+    y = NORMALISATIONS[name](net, net.input(data=data))
+    model, wide = (net.model(y) for _ in range(2))
+    wide.graph.input[0].type.tensor_type.elem_type = TensorProto.FLOAT
+    for weight in wide.graph.initializer:
+        if weight.data_type == TensorProto.FLOAT16:
+            values = numpy_helper.to_array(weight).astype("f4")
+            weight.CopyFrom(numpy_helper.from_array(values, weight.name))
+    expected = [reference(wide, {"x0": data.astype("f4")})[0].astype("f2")]
     for level in ["-O0", "-O1", "-O2", "-Os"]:
-        assert_close(work.load(model, level).run(**net.feeds), expected)
+        assert_close(work.load(model, level).run(data), expected)

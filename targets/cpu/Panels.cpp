@@ -49,6 +49,10 @@ bool PanelPacker::addsLittle() const {
   int64_t Original = 0;
   for (const Scalar &Load : collect(Packed, Op::Load))
     Original += B.buffer(Load->Slot).Type.count().offset();
+  // A table that is worked out, such as a Fourier transform's, is no copy of
+  // any weights, and would be slow to make in each call.
+  if (Original <= Trifle && !Packed.is(Op::Load) && B.options().OptLevel != 's')
+    return true;
   int64_t Added = sym::estimate(sym::countOf(Batches) *
                                 sym::countOf(C.Sum->Axes) * C.Column.extent()) -
                   Original;

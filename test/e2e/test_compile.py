@@ -125,9 +125,12 @@ def test_every_unknown_operator_is_named(work):
         net.model(net.Frobnicate(net.Relu(net.Twiddle(net.input(2), domain="my.ops"))))
     )
     cause = "this operator is not supported (opset 20)"
+    remedy = "note: export the model without it, or give it your own code with --kernels"
     assert fails_cleanly(work, path).splitlines() == [
         f"{path}: error: node 'frobnicate2' (Frobnicate): {cause}",
+        remedy,
         f"{path}: error: node 'twiddle0' (my.ops.Twiddle): {cause}",
+        remedy,
     ]
     operators = json.loads(work.tensorc("inspect", path, "--json").stdout)["operators"]
     assert [use["name"] for use in operators if not use["supported"]] == [

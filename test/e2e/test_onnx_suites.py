@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import tensorc
 from onnx import numpy_helper
 from support import ROOT, assert_close, reference
 
@@ -66,7 +67,9 @@ def test_is_refused(work, name):
 
 @pytest.mark.parametrize("path", sorted((DATA / "light").glob("*.onnx")), ids=lambda p: p.stem)
 def test_light_model(work, path):
-    model = work.load(path)
+    # DenseNet's subnormal weights draw a warning.
+    work.tensorc(path, "-o", "libm.so")
+    model = tensorc.load(work / "libm.so")
     shape = model.inputs[0]["shape"]
     ramp = (np.arange(np.prod(shape)).reshape(shape) / np.prod(shape)).astype("f4")
     wanted = numpy_helper.to_array(onnx.load_tensor(path.with_name(f"{path.stem}_output_0.pb")))

@@ -28,13 +28,22 @@ static bool isFromData(const Expr &Size) {
 /// length zero along \p Axis have no say in it.
 static Expr commonSize(ArrayRef<Value> Parts, size_t Axis, size_t Other) {
   constexpr size_t MostWeighed = 4;
+  // A result whose shape can follow from the inputs' shapes must do so.
+  bool MayBeKnown = llvm::none_of(Parts, [&](const Value &Part) {
+    return isFromData(Part->shape()[Axis]);
+  });
+  auto HidesShape = [&](const Expr &Size) {
+    return MayBeKnown && isFromData(Size);
+  };
   // A cache or an accumulator, which may start empty, usually comes first.
   const graph::Tensor *Surest = nullptr;
   auto Doubt = [&](const graph::Tensor &Part) {
     const Expr &Length = Part.shape()[Axis];
     const Expr &Own = Part.shape()[Other];
-    return std::tuple(Length == 0, !Own.isConstant(), isFromData(Own),
-                      !sym::provablyLess(0, Length), sym::countAtoms(Own));
+    return std::tuple(
+        Length == 0, !Own.isConstant(), HidesShape(Own),
+        !sym::provablyLess(0, Length), sym::countAtoms(Own),
+        llvm::count_if(Part.shape(), std::not_fn(&Expr::isConstant)));
   };
   for (const Value &Part : Parts)
     if (!Surest || Doubt(*Part) < Doubt(*Surest) ||
@@ -43,7 +52,7 @@ static Expr commonSize(ArrayRef<Value> Parts, size_t Axis, size_t Other) {
       Surest = Part.get();
   const Expr &Size = Surest->shape()[Other];
   auto IsPlain = [&](const Value &Part) {
-    return isFromData(Part->shape()[Other]) == isFromData(Size) &&
+    return HidesShape(Part->shape()[Other]) == HidesShape(Size) &&
            llvm::all_of(Part->shape(), [](const Expr &Dim) {
              return static_cast<bool>(Dim.asSymbol());
            });

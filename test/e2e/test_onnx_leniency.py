@@ -28,6 +28,11 @@ def test_concat_skips_the_shape_of_an_empty_input(work):
         compiled.run(ramp(1, 3), ramp(2, 4))
 
 
+def test_concat_with_an_open_empty_input_at_the_end(work):
+    text = "g (float[N, T, 5] a, float[P, Q, R] b) => (float[] y) { y = Concat <axis = 0> (a, b) }"
+    check(work, parse(text), (ramp(4, 2, 5), ramp(0, 0, 0)), (ramp(4, 2, 5), ramp(1, 2, 5)))
+
+
 @pytest.mark.parametrize(
     ("pool", "opset"),
     [

@@ -28,7 +28,8 @@ def photographs(random: np.random.Generator, shape: Shape) -> Array:
 
 def excerpts(random: np.random.Generator, shape: Shape, whole: Array) -> Array:
     rows, length = shape
-    return whole[random.integers(0, whole.size - length, (rows, 1)) + np.arange(length)]
+    starts = random.integers(0, whole.size - length, (rows, 1))
+    return np.asarray(whole[starts + np.arange(length)])
 
 
 def speech(random: np.random.Generator, shape: Shape) -> Array:

@@ -19,23 +19,30 @@ struct Item {
 class Timeline {
 public:
   void add(const Item &I) {
+    Starting[I.Life.First / Span].push_back(&I);
     for (int64_t Step = I.Life.First / Span; Step <= I.Life.Last / Span; ++Step)
-      Buckets[Step].push_back(&I);
+      Alive[Step].push_back(&I);
   }
 
+  /// Each item comes once: it is alive when \p Life starts, or starts later.
   [[nodiscard]] std::vector<const Item *>
   overlapping(const Lifetime &Life) const {
     std::vector<const Item *> Found;
-    for (int64_t Step = Life.First / Span; Step <= Life.Last / Span; ++Step)
-      if (auto It = Buckets.find(Step); It != Buckets.end())
+    int64_t First = Life.First / Span;
+    for (int64_t Step = First; Step <= Life.Last / Span; ++Step) {
+      const Buckets &Among = Step == First ? Alive : Starting;
+      if (auto It = Among.find(Step); It != Among.end())
         llvm::copy_if(It->second, std::back_inserter(Found),
                       [&](const Item *I) { return I->Life.overlaps(Life); });
+    }
     return Found;
   }
 
 private:
+  using Buckets = DenseMap<int64_t, std::vector<const Item *>>;
   static constexpr int64_t Span = 32;
-  DenseMap<int64_t, std::vector<const Item *>> Buckets;
+  Buckets Alive;
+  Buckets Starting;
 };
 
 void sortBySize(std::vector<Item> &Items) {

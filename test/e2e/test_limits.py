@@ -104,8 +104,8 @@ def test_graphs_inside_graphs(work):
     assert "nested more than 64 deep" in frugally(work, work / "m.onnx", 1)
 
 
-def test_loops_that_unroll_inside_each_other(work):
-    """Writing these out would take 60^4 iterations, so most stay loops."""
+def nested_loops(count):
+    """Four loops inside each other, which carry a sequence."""
     nodes = [helper.make_node("Identity", ["s0"], ["r0"])]
     for level in range(4):
         inputs = [ValueInfoProto(name=f"{name}{level}") for name in "ics"]
@@ -115,10 +115,18 @@ def test_loops_that_unroll_inside_each_other(work):
             helper.make_node("Loop", ["w0", "", f"s{level + 1}"], [f"r{level + 1}"], body=body)
         ]
     net = Net()
-    net.operand(60)
+    net.operand(count)
     net.nodes += [helper.make_node("SequenceConstruct", [net.input(1)], ["s4"]), *nodes]
-    model = net.model(net.ConcatFromSequence("r4", axis=0))
-    frugally(work, model, 0)
+    return net.model(net.ConcatFromSequence("r4", axis=0))
+
+
+def test_loops_that_unroll_inside_each_other(work):
+    assert "would unroll into too many nodes" in frugally(work, nested_loops(4000), 1)
+
+
+def test_short_loops_inside_each_other(work):
+    """Writing these out would take 60^4 iterations, so most stay loops."""
+    frugally(work, nested_loops(60), 0)
 
 
 def test_loops_that_grow_inside_each_other(work):

@@ -39,3 +39,18 @@ def race(competitors: Mapping[Key, Callable[[], object]], rounds: int) -> dict[K
                 if time.perf_counter() > end:
                     break
     return {key: statistics.median(samples) for key, samples in times.items()}
+
+
+def paired_ratio(call: Callable[[], object], reference: Callable[[], object], pairs: int) -> float:
+    """The median of `call`'s time over `reference`'s, for two calls that leave no thread spinning.
+
+    They alternate with no pause, so this resolves a percent where `race` resolves ten.
+    """
+
+    def warm_milliseconds(timed: Callable[[], object]) -> float:
+        timed()
+        return milliseconds(timed)
+
+    return statistics.median(
+        warm_milliseconds(call) / warm_milliseconds(reference) for _ in range(pairs)
+    )

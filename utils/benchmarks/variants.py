@@ -7,9 +7,10 @@ import numpy as np
 import tensorc
 from models import compiler, zoo
 
-from benchmarks.timing import milliseconds, race
+from benchmarks.timing import milliseconds, paired_ratio
 
 NAMES = ["minilm", "minilm-quantised", "resnet50"]
+PAIRS = 100
 
 
 def create(library: Path) -> None:
@@ -30,10 +31,12 @@ def print_table(binary: Path, cache: Path, rounds: int, scratch: Path) -> None:
             for cpu, path in libraries.items()
         }
         start = min(milliseconds(partial(create, libraries["all"])) for _ in range(rounds))
-        sessions = {cpu: tensorc.load(path, threads=1) for cpu, path in libraries.items()}
-        times = race({cpu: partial(own.run, **feeds) for cpu, own in sessions.items()}, rounds)
-        size = libraries["all"].stat().st_size / model.stat().st_size
-        print(
-            f"| {name} | {size:.3f} | {times['all'] / times['native']:.3f} | {start:.0f} ms "
-            f"| {seconds['all']:.1f} s |"
-        )
+        calls = {
+            cpu: partial(tensorc.load(path, threads=1).run, **feeds)
+            for cpu, path in libraries.items()
+        }
+        ratio = paired_ratio(calls["all"], calls["native"], PAIRS)
+        # The weights may lie in a file beside the model, whose name starts with the model's.
+        model_bytes = sum(part.stat().st_size for part in model.parent.glob(f"{model.name}*"))
+        size = libraries["all"].stat().st_size / model_bytes
+        print(f"| {name} | {size:.3f} | {ratio:.3f} | {start:.0f} ms | {seconds['all']:.1f} s |")

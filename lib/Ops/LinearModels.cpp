@@ -151,17 +151,20 @@ public:
       return D.fail("it needs two classes or more, 'vectors_per_class' for "
                     "each, and 'rho' for each pair");
     int64_t Count = std::ssize(Coefficients) / (Classes - 1);
-    std::vector<int64_t> Owners;
-    for (auto [Class, Own] : llvm::enumerate(VectorsPerClass)) {
-      if (Own < 0 || Own > Count - std::ssize(Owners))
+    std::vector<int64_t> Starts{0};
+    for (int64_t Own : VectorsPerClass) {
+      if (Own < 0 || Own > Count - Starts.back())
         return D.fail("'vectors_per_class' does not fit 'coefficients'");
-      Owners.insert(Owners.end(), Own, static_cast<int64_t>(Class));
+      Starts.push_back(Starts.back() + Own);
     }
-    if (std::ssize(Owners) * (Classes - 1) != std::ssize(Coefficients))
+    if (Starts.back() * (Classes - 1) != std::ssize(Coefficients))
       return D.fail("'vectors_per_class' does not fit 'coefficients'");
     TC_TRY(Value Kernels, svmKernels(D, Lists, X, Count));
-    return affineScores(
-        D, Kernels, pairWeights(Kernels->element(), Coefficients, Owners), Rho);
+    Value Against =
+        realTable(Kernels->element(), {Classes - 1, Count}, Coefficients);
+    int64_t Longest = *llvm::max_element(VectorsPerClass);
+    return sumPairs(groupByClass(Kernels, Starts, Longest),
+                    groupByClass(Against, Starts, Longest), Rho);
   }
 
   /// How many pairs each class wins.
@@ -208,25 +211,43 @@ public:
   }
 
 private:
-  /// A row for each pair, with zeros for the vectors of other classes.
-  Value pairWeights(DType Type, ArrayRef<double> Coefficients,
-                    ArrayRef<int64_t> Owners) {
-    int64_t Count = std::ssize(Owners);
+  /// \p Matrix, which has a column for each vector, by row, class and the
+  /// class's own vector. Zeros bring the classes to \p Longest vectors.
+  Value groupByClass(const Value &Matrix, ArrayRef<int64_t> Starts,
+                     int64_t Longest) {
+    Value Bounds = integerTable(DType::I64, {Classes + 1}, Starts);
+    Shape Dims{Matrix->shape()[0], Classes, Longest};
+    return D.compute(Matrix->element(), Dims, [&](Indices I) {
+      Scalar Place = D.read(Bounds, I[1]) + index(I[2]);
+      return D.readAt(Matrix, {index(I[0]), Place},
+                      less(Place, D.read(Bounds, I[1] + 1)));
+    });
+  }
+
+  /// Both operands are grouped by class. \p Against has a vector's coefficient
+  /// against each class but its own.
+  Value sumPairs(const Value &Kernels, const Value &Against,
+                 ArrayRef<double> Rho) {
     std::vector<int64_t> Members;
     for (int64_t First = 0; First < Classes; ++First)
       for (int64_t Second = First + 1; Second < Classes; ++Second)
         llvm::append_values(Members, First, Second);
+    DType Type = Kernels->element();
     Value Pair = integerTable(DType::I64, {Pairs, 2}, Members);
-    Value Owner = integerTable(DType::I64, {Count}, Owners);
-    Value Against = realTable(Type, {Classes - 1, Count}, Coefficients);
-    return D.compute(Type, {Pairs, Count}, [&](Indices I) {
-      Scalar First = D.read(Pair, {I[0], 0});
-      Scalar Second = D.read(Pair, {I[0], 1});
-      Scalar Own = D.read(Owner, I[1]);
-      // A vector has a coefficient against each class but its own.
-      Scalar Row = select(equal(Own, First), Second - 1, First);
-      return select(either(equal(Own, First), equal(Own, Second)),
-                    D.readAt(Against, {Row, index(I[1])}), constant(Type, 0));
+    Value Bias = realTable(Type, {Pairs}, Rho);
+    return D.compute(Type, {Kernels->shape()[0], Pairs}, [&](Indices I) {
+      Scalar First = D.read(Pair, {I[1], 0});
+      Scalar Second = D.read(Pair, {I[1], 1});
+      // The two classes' terms have opposite signs, so taking them in turn
+      // keeps the sum small, and its rounding too.
+      Scalar Sum = Definition::sum(Kernels->shape()[2], [&](Indices K) {
+        auto Term = [&](const Scalar &Class, const Scalar &Row) {
+          return D.readAt(Kernels, {index(I[0]), Class, index(K[0])}) *
+                 D.readAt(Against, {Row, Class, index(K[0])});
+        };
+        return Term(First, Second - 1) + Term(Second, First);
+      });
+      return Sum + D.read(Bias, I[1]);
     });
   }
 

@@ -178,6 +178,27 @@ def test_a_label_encoder_gives_and_takes_labels(work):
     assert got[1].tolist() == wanted[1].tolist()
 
 
+def test_a_machine_with_many_classes_stays_the_size_of_its_file(work):
+    net, classes = Net(), 60
+    counts = net.random.integers(8, 12, classes).tolist()
+    y = net.SVMClassifier(
+        net.input(3, 4),
+        outputs=2,
+        domain=ML,
+        classlabels_ints=list(range(classes)),
+        vectors_per_class=counts,
+        kernel_type="RBF",
+        kernel_params=[0.3, 0.0, 0.0],
+        support_vectors=net.normal(sum(counts) * 4).tolist(),
+        coefficients=net.normal(sum(counts) * (classes - 1)).tolist(),
+        rho=net.normal(classes * (classes - 1) // 2).tolist(),
+    )
+    model = net.model(*y)
+    library = work.compile(model)
+    assert library.stat().st_size < 3 * model.ByteSize()
+    assert_close(tensorc.load(library).run(**net.feeds), reference(model, net.feeds))
+
+
 def test_linear_models_and_support_vectors(work):
     net = Net()
     x = net.input(6, 4)

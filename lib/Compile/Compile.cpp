@@ -14,6 +14,7 @@
 #include "Transforms/Passes.h"
 
 #include "llvm/Support/Path.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <deque>
 
@@ -70,9 +71,10 @@ std::deque<Variant> variantsOf(Plan &P, const PassOptions &Options) {
 
 class Compilation {
 public:
-  Compilation(Input &In, const CompileOptions &O, Plan &P)
-      : In(In), O(O), P(P), Variants(variantsOf(P, O.Passes)),
-        Least(Variants[0]), Ctx(Least.How.Ctx),
+  Compilation(Input &In, const CompileOptions &O, Plan &P, bool SavesAllRam)
+      : In(In), O(O), P(P), SavesAllRam(SavesAllRam),
+        Variants(variantsOf(P, O.Passes)), Least(Variants[0]),
+        Ctx(Least.How.Ctx),
         Builder(Least.How, {P.Stages.back(), P.ModuleName, P.Soname}, O.Device,
                 Least.Passes) {}
 
@@ -118,14 +120,20 @@ public:
            In.Kind <= Stage::Graph;
   }
 
+  /// The passes only estimate the RAM, so they may have saved too little.
+  [[nodiscard]] bool mayFitIfThriftier() const {
+    return IsOverRam && !SavesAllRam && In.Kind <= Stage::Graph;
+  }
+
 private:
   Error checkBudgets() {
     Error Flash = checkFlashBudget(Ctx.Machine, Least.Model.Loops,
                                    Builder.description(), Builder.objects());
     IsOverFlash = static_cast<bool>(Flash);
-    return llvm::joinErrors(
-        checkRamBudget(Ctx.Machine, Least.Model.Loops, Builder.description()),
-        std::move(Flash));
+    Error Ram =
+        checkRamBudget(Ctx.Machine, Least.Model.Loops, Builder.description());
+    IsOverRam = static_cast<bool>(Ram);
+    return llvm::joinErrors(std::move(Ram), std::move(Flash));
   }
 
   Error read() {
@@ -150,9 +158,13 @@ private:
   }
 
   Error advance(Stage Next) {
-    if (Next <= Stage::OptLoops)
-      for (Variant &V : Variants)
+    if (Next <= Stage::OptLoops) {
+      for (Variant &V : Variants) {
+        int64_t &Budget = V.How.Ctx.Machine.RamBudget;
+        llvm::SaveAndRestore Aim(Budget, SavesAllRam ? 1 : Budget);
         TC_CHECK(V.Passes.advance(V.How.passes(), Next, V.Model));
+      }
+    }
     if (Next == Stage::OptLoops) {
       for (const Variant &V : Variants)
         warnOfUnused(V.Model.Loops, V.How.Ctx);
@@ -237,26 +249,33 @@ private:
   Input &In;
   const CompileOptions &O;
   const Plan &P;
+  /// Whether the passes aim at the least RAM, and not just at the budget.
+  bool SavesAllRam;
   std::deque<Variant> Variants;
   Variant &Least;
   const Context &Ctx; ///< For what all the variants agree on.
   OutputSet Outputs;
   ArtifactBuilder Builder;
   bool IsOverFlash = false;
+  bool IsOverRam = false;
 };
 
-Error carryOut(Input &In, const CompileOptions &O, Plan &P) {
+/// Starts again while there is another way to meet a budget.
+Error carryOut(Input &In, const CompileOptions &O, Plan &P,
+               bool SavesAllRam = false) {
+  CompileOptions Next = O;
   {
-    Compilation First(In, O, P);
-    Error Outcome = First.run();
-    if (!First.mayFitIfSmaller())
+    Compilation Attempt(In, O, P, SavesAllRam);
+    Error Outcome = Attempt.run();
+    if (!Attempt.mayFitIfSmaller() && !Attempt.mayFitIfThriftier())
       return Outcome;
     llvm::consumeError(std::move(Outcome));
+    if (Attempt.mayFitIfSmaller())
+      Next.OptLevel = 's';
+    SavesAllRam |= Attempt.mayFitIfThriftier();
   }
-  CompileOptions Smaller = O;
-  Smaller.OptLevel = 's';
-  TC_TRY(Plan Again, Plan::make(In, Smaller));
-  return Compilation(In, Smaller, Again).run();
+  TC_TRY(Plan Again, Plan::make(In, Next));
+  return carryOut(In, Next, Again, SavesAllRam);
 }
 
 } // namespace

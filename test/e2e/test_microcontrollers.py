@@ -107,6 +107,15 @@ def test_a_budget_that_cannot_be_met_names_the_layer(work):
     work.tensorc(path, "--target=board.toml", "-o", "model.o")
 
 
+def test_a_ram_budget_is_met_whatever_else_fills_the_arena(work):
+    """The room for a large output is not in the estimate by which layers are joined."""
+    g = models.early_layers()
+    g.graph.outputs.append(g.RELU(g.input((20_000,), "i1", (0.1, 0))).number)
+    command = g.save(work), "--target=cortex-m4f", "-o", "model.o"
+    said = work.tensorc(*command, "--ram-budget=1", status=1).stderr
+    work.tensorc(*command, f"--ram-budget={re.search(r'needs ([0-9]+)', said)[1]}")
+
+
 def test_a_flash_budget_falls_back_on_smaller_code(work):
     path = models.layers("f4").save(work)
     command = path, "--target=cortex-m4f", "-o", "model.o"

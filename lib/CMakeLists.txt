@@ -74,8 +74,9 @@ tensorc_library(Mxnet DEPENDS FrontendCommon SOURCES
 find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
 tensorc_library(Tflite DEPENDS FrontendCommon SOURCES
   Frontend/Tflite/Activations.cpp Frontend/Tflite/Arithmetic.cpp Frontend/Tflite/Builtins.cpp
-  Frontend/Tflite/Call.cpp Frontend/Tflite/ControlFlow.cpp Frontend/Tflite/Images.cpp
-  Frontend/Tflite/Importer.cpp Frontend/Tflite/Layers.cpp Frontend/Tflite/Model.cpp
+  Frontend/Tflite/Call.cpp Frontend/Tflite/ControlFlow.cpp Frontend/Tflite/Detection.cpp
+  Frontend/Tflite/Images.cpp Frontend/Tflite/Importer.cpp Frontend/Tflite/Layers.cpp
+  Frontend/Tflite/Model.cpp Frontend/Tflite/Pruning.cpp
   Frontend/Tflite/Recurrent.cpp Frontend/Tflite/Reductions.cpp Frontend/Tflite/Shapes.cpp
   Frontend/Tflite/Slicing.cpp Frontend/Tflite/Softmax.cpp Frontend/Tflite/Table.cpp
   Frontend/Tflite/Tensor.cpp Frontend/Tflite/Tflite.cpp Frontend/Tflite/Variables.cpp)

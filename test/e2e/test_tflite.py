@@ -70,6 +70,50 @@ def test_the_operators_that_micro_lacks(work):
     check(work, models.beyond_micro(), litert_as_shipped, flags=["-O2"])
 
 
+@pytest.mark.parametrize("family", [models.rarely_used, models.detection, models.bidirectional])
+def test_more_operators_that_micro_lacks(work, family):
+    check(work, family(), litert, flags=["-O2"])
+
+
+def test_the_old_converters_kernels(work):
+    """In fixed point, the last pixels of this row would be taken from well beside their place."""
+    g = Graph()
+    x, row = (g.input(shape, "u1", (0.02, 119)) for shape in [(400, 16), (1, 1, 5, 1)])
+    wide = g.RESIZE_BILINEAR(row, [1, 2048], shape=(1, 1, 2048, 1))
+    check(work, g.returns(g.L2_NORMALIZATION(x, q=(1 / 128, 128)), wide), litert, flags=["-O2"])
+
+
+def test_what_tflite_overlooks_in_a_file(work):
+    """A scale on floats, the rank of a bias, and a shape that only the result has."""
+    g = Graph()
+    x, whole = g.input((1, 2, 2, 3), "f4", (0.1, 7)), g.input((1, 2, 2, 3), "i1", (0.1, 7))
+    outputs = [g.SPACE_TO_BATCH_ND(x, [2, 2], [[1, 1], [1, 1]], shape=(4, 2, 2, 3))]
+    for given in [g.input(x.shape), whole]:
+        outputs += [g.conv(given, 4, (2, 2)), g.dense(given, 4), g.RESHAPE(given, shape=(3, 4))]
+    for tensor in g.graph.tensors:
+        if tensor.shape == [4] and not (tensor.quantization and len(tensor.quantization.scale) > 1):
+            tensor.shape = [1, 1, 4]
+    check(work, g.returns(*outputs), micro, flags=["-O2"])
+
+
+def test_scales_that_no_interpreter_honours(work):
+    """The real numbers are right to half a step."""
+    g = Graph()
+    x, y = g.input((9, 16), "i1", (0.01, 3)), g.input((4, 9), "i2", (1e-3, 0))
+    weights, scales, q = g.data((16, 2), "i1"), np.float32([0.001, 0.004]), (0.05, 0)
+    g.returns(
+        g.BATCH_MATMUL(x, g.constant(weights, (scales, 0), 1), shape=(9, 2), q=q),
+        g.CONCATENATION(x, x, shape=(18, 16), q=q),
+        g.CUMSUM(y, 0, q=q),
+        g.ADD_N(y, y, q=q),
+    )
+    (given,) = g.feeds(1)
+    a, b = (given[0] - 3.0) * 0.01, given[1] * 1e-3
+    reals = a @ (weights * scales), np.concatenate([a, a]), b.cumsum(0), 2 * b
+    for got, real in zip(work.load(g.save(work)).run(*given), reals, strict=True):
+        np.testing.assert_allclose(got, real / q[0], atol=0.501)
+
+
 @pytest.mark.parametrize("dtype", ["i1", "i2", "f4"])
 def test_recurrent_layers_keep_their_state(work, dtype):
     check(work, models.recurrent(dtype), micro, calls=6, flags=["-O2"])
@@ -119,12 +163,18 @@ def test_half_and_sparse_weights(work):
     check(work, g, litert)
 
 
-def test_dynamic_range_weights_are_dequantised(work):
-    """TFLite also rounds the activations, so the exact answer comes from NumPy."""
+@pytest.mark.parametrize("declared", ["i1", "u1"])
+def test_dynamic_range_weights_are_dequantised(work, declared):
+    """TFLite also rounds the activations, so the exact answer comes from NumPy.
+
+    The first files of this kind declared their signed weights as u8.
+    """
     g = Graph()
     x = g.input((3, 64))
     weights, scales = g.data((5, 64), "i1") | 1, np.float32([0.01, 0.02, 0.03, 0.004, 0.05])
-    g.returns(g.FULLY_CONNECTED(x, g.constant(weights, (scales, 0)), None, shape=(3, 5)))
+    scales = scales if declared == "i1" else scales[:1]
+    stored = g.constant(weights.view(declared), (scales, 0))
+    g.returns(g.FULLY_CONNECTED(x, stored, None, shape=(3, 5)))
     (given,) = feeds = g.feeds(1)
     (got,) = work.load(g.save(work)).run(*given)
     assert_close([got], [given[0] @ (weights * scales[:, None]).T])

@@ -23,11 +23,11 @@ def two_functions():
     g = Graph()
     g.returns(g.SUB(*reversed([g.input((2, 3)), g.input((3,))]), shape=(2, 3)))
     other = Graph(g)
-    other.returns(other.NEG(other.input((4,))))
+    other.returns(*[other.NEG(other.input((4,)))] * 2)
     alias = schema.TensorMapT
     g.model.signatureDefs = [
         schema.SignatureDefT([alias("b", 1), alias("a", 0)], [alias("gap", 2)], "first", 0),
-        schema.SignatureDefT([alias("x", 0)], [alias("y", 1)], "second", 1),
+        schema.SignatureDefT([alias("x", 0)], [alias("y", 1), alias("again", 1)], "second", 1),
     ]
     return g
 
@@ -39,6 +39,7 @@ def test_signatures(work):
     )
     assert names(plain.inputs + plain.outputs) == ["x_0", "x_1", "SUB_2"]
     assert names(first.inputs + first.outputs) == ["a", "b", "gap"]
+    assert names(second.outputs) == ["y", "again"]
     assert second.run(x=np.ones(4, "f4"))[0].tolist() == [-1] * 4
     assert "it has 'first', 'second'" in refusal(work, two_functions(), "--signature=third")
     work.tensorc(path, "-o", "m.graph")
@@ -62,13 +63,13 @@ def unsupported():
     x = g.RELU(g.input((4,)))
     options = np.frombuffer(flexbuffers.Dumps({"gain": 3, "other": "text"}), "u1")
     y = g.custom("Gain", g.custom("Gain", x), customOptions=options)
-    return g.returns(y, g.custom("FlexErf", x), g.FAKE_QUANT(x))
+    return g.returns(y, g.custom("FlexErf", x), g.SKIP_GRAM(x))
 
 
 def test_all_unsupported_operators_are_named_at_once(work):
     said = refusal(work, unsupported())
     assert "the custom operator 'Gain' is not supported (2 nodes, the first 'Gain_2')" in said
-    assert "the Flex operator 'FlexErf'" in said and "the operator 'FAKE_QUANT'" in said
+    assert "the Flex operator 'FlexErf'" in said and "the operator 'SKIP_GRAM'" in said
     assert said.count("--kernels") == 3
     shown = work.tensorc("inspect", unsupported().save(work), "--json", status=None).stdout
     assert json.loads(shown)["kind"] == "tflite"
@@ -95,6 +96,25 @@ def test_a_cut_starts_and_ends_anywhere(work):
     model = work.load(g.save(work), "--cut-inputs=EXP_2", "--cut-outputs=NEG_3")
     assert names(model.inputs) == ["EXP_2"]
     assert model.run(np.ones(4, "f4"))[0].tolist() == [-1] * 4
+
+
+def test_a_cut_keeps_the_variables_that_it_reads(work):
+    """`first` reaches the output only through `second`. Nothing needs `unread`."""
+    g = Graph()
+    adds, idle = Graph(g), Graph(g)
+    second = models.handle(adds, "second")
+    adds.ASSIGN_VARIABLE(second, adds.input((2,)), shape=[])
+    idle.input((2,))
+    x, first = g.custom("Features", g.input((2,))), models.handle(g, "first")
+    result = g.ADD(g.READ_VARIABLE(models.handle(g, "second"), like=x), x)
+    past = g.READ_VARIABLE(first, like=x)
+    g.ASSIGN_VARIABLE(first, x, shape=[])
+    g.ASSIGN_VARIABLE(models.handle(g, "unread"), g.custom("Other", x), shape=[])
+    branches = {"thenSubgraphIndex": adds.number, "elseSubgraphIndex": idle.number}
+    g.IF(np.array([True]), past, shape=[], **branches)
+    model = work.load(g.returns(result).save(work), "--cut-inputs=Features_1")
+    sums = [model.run(np.full(2, value, "f4"))[0][0] for value in [1, 10, 100, 1000]]
+    assert sums == [1, 10, 101, 1010]
 
 
 def test_graph_text_keeps_an_integer_model_whole(work):
@@ -167,6 +187,22 @@ def test_a_malformed_model_is_refused(work, damage, message):
     g.returns(g.conv(g.input((1, 5, 5, 3), "i1", (0.1, 0)), 4, (3, 3)))
     damage(g)
     assert message in refusal(work, g)
+
+
+def test_complex_numbers_are_not_taken_for_integers(work):
+    g = Graph()
+    spectrum = g.RFFT2D(g.input((1, 8)), [1, 8], shape=(1, 5), dtype="c8")
+    g.returns(g.REAL(g.ADD(spectrum, spectrum), dtype="f4"))
+    assert "(ADD): it does not take complex numbers" in refusal(work, g)
+
+
+def test_sparse_tensors_share_one_limit(work):
+    g = Graph()
+    empty = schema.Int32VectorT([0, 0]), schema.Int32VectorT([0])
+    level = schema.DimensionMetadataT(1, 0, 1, empty[0], 1, empty[1])
+    fields = {"shape": (1 << 19,), "sparsity": schema.SparsityParametersT([0], [], [level])}
+    g.returns(*[g.DENSIFY(g.constant(np.ones(1, "f4"), **fields)) for _ in range(20)])
+    assert "times the size of the file" in refusal(work, g)
 
 
 def test_a_subgraph_cannot_call_itself(work):

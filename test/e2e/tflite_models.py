@@ -227,6 +227,51 @@ def beyond_micro():
     )
 
 
+def rarely_used():
+    """More of what only TFLite's full interpreter has."""
+    g = Graph()
+    x, whole = g.input((4, 3, 5)), g.input((4, 3), "i4")
+    small = g.FLOOR_MOD(whole, 4)
+    numbers, lengths = g.SUB(small, 1), g.FLOOR_MOD(g.input((4,), "i4"), 6)
+    spectrum = g.RFFT2D(x, [2, 4], shape=(4, 2, 3), dtype="c8")
+    outputs = [
+        g.IMAG(g.MUL(spectrum, g.SLICE(spectrum, [0] * 3, [1, 2, 3], shape=(1, 2, 3))), dtype="f4"),
+        g.ARG_MAX(g.LESS(x, 0.0, dtype="?"), 2, shape=(4, 3), dtype="i4", outputType=2),
+        g.STRIDED_SLICE(x, [1, 2], [2, 3], [1, 1], shape=(1, 5), beginMask=2, shrinkAxisMask=2),
+        g.FAKE_QUANT(x, min=-0.7, max=1.6, numBits=5),
+        g.BUCKETIZE(g.ROUND(x), dtype="i4", boundaries=[-1.0, 0.0, 0.5, 1.0]),
+        g.BITCAST(x, dtype="u4"),
+        g.REVERSE_SEQUENCE(x, lengths, seqDim=2, batchDim=0),
+        g.MATRIX_DIAG(x, shape=(4, 3, 5, 5)),
+        g.MATRIX_SET_DIAG(x, g.input((4, 3))),
+        g.SPARSE_TO_DENSE([[0, 1], [1, 0], [2, 2], [2, 3]], [3, 4], lengths, 9, shape=(3, 4)),
+        g.SPARSE_TO_DENSE([1, 4], [6], g.input(()), -1.0, shape=(6,)),
+        *g.UNIQUE(g.RESHAPE(small, [12], shape=(12,)), shape=[(4,), (12,)]),
+        g.SEGMENT_SUM(x, [0, 0, 1, 2], shape=(3, 3, 5)),
+        g.UNSORTED_SEGMENT_SUM(whole, [2, 0, -1, 2], 3, shape=(3, 3)),
+    ]
+    for kind in ["MAX", "MIN", "PROD"]:
+        outputs.append(getattr(g, f"UNSORTED_SEGMENT_{kind}")(x, numbers, 4, shape=(4, 5)))
+    volume = g.input((1, 3, 2, 4, 2))
+    for padding, shape in [(SAME, (1, 5, 2, 12, 3)), (VALID, (1, 7, 4, 12, 3))]:
+        operands = shape, g.data((3, 2, 3, 3, 2), "f4"), volume, g.data(3, "f4")
+        options = {"strideD": 2, "strideH": 1, "strideW": 3, "dilationHFactor": 2}
+        outputs.append(g.CONV_3D_TRANSPOSE(*operands, shape=shape, padding=padding, **options))
+    return g.returns(*outputs)
+
+
+def detection():
+    """The limits and the thresholds each end a selection, and one leaves no box."""
+    g, outputs = Graph(), []
+    boxes, scores = g.input((60, 4)), g.LOGISTIC(g.input((60,)))
+    for most, least in [(5, 0.0), (70, 0.4), (3, 2.0)]:
+        operands, each = (boxes, scores, most, 0.2, least), (most,)
+        outputs += g.NON_MAX_SUPPRESSION_V4(*operands, shape=[each, ()], dtype=["i4", "i4"])
+        results = {"shape": [each, each, ()], "dtype": ["i4", "f4", "i4"]}
+        outputs += g.NON_MAX_SUPPRESSION_V5(*operands, g.ABS(g.input(())), **results)
+    return g.returns(*outputs)
+
+
 def lstm_inputs(g, x, units, parts=""):
     """`parts` names what is optional: coupled gates, peepholes, a projection and norms."""
     batch = 2
@@ -300,6 +345,25 @@ def recurrent_variants():
         operands = given, weights, g.weights((4, 4), x)[0], bias, g.variable((2, 4))
         shape = (*given.shape[:-1], 4)
         outputs.append(getattr(g, name)(*operands, shape=shape, fusedActivationFunction=TANH))
+    return g.returns(*outputs)
+
+
+def bidirectional():
+    g, outputs = Graph(), []
+    for is_time_major, merges in [(False, True), (True, False)]:
+        x = g.input((5, 2, 6) if is_time_major else (2, 5, 6))
+        other = None if merges else g.NEG(x)
+        options = {"timeMajor": is_time_major, "mergeOutputs": merges}
+        options["shape"] = [(*x.shape[:2], 8)] if merges else [(*x.shape[:2], 4)] * 2
+        options["fusedActivationFunction"] = TANH
+        ahead, back = (lstm_inputs(g, x, 4, parts) for parts in ["", "peepholes"])
+        operands = *ahead[:18], *back[1:18], *ahead[18:20], *back[18:20], other, *[None] * 8
+        outputs += g.BIDIRECTIONAL_SEQUENCE_LSTM(*operands, **options)
+        operands = []
+        for _ in range(2):
+            weights, bias = g.weights((4, 6), x)
+            operands += [weights, g.weights((4, 4), x)[0], bias, g.variable((2, 4))]
+        outputs += g.BIDIRECTIONAL_SEQUENCE_RNN(x, *operands, other, None, None, **options)
     return g.returns(*outputs)
 
 

@@ -18,6 +18,7 @@ OPTIONS = {
     "MAX_POOL_2D": "Pool2D",
     "L2_POOL_2D": "Pool2D",
     "L2_NORMALIZATION": "L2Norm",
+    "CONV_3D_TRANSPOSE": "Conv3D",
     "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
     **dict.fromkeys(["MEAN", "SUM"], "Reducer"),
     **{f"REDUCE_{kind}": "Reducer" for kind in ["MAX", "MIN", "PROD", "ANY", "ALL"]},

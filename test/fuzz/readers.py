@@ -82,6 +82,8 @@ def tflite_files():
     families = tflite_models.layers, tflite_models.arithmetic, tflite_models.movement
     graphs = [family(dtype) for family in families for dtype in ["i1", "i2", "f4"]]
     graphs += [tflite_models.recurrent("i1"), tflite_models.recurrent_variants()]
+    graphs += [tflite_models.rarely_used(), tflite_models.detection()]
+    graphs += [tflite_models.bidirectional()]
     for g in [*graphs, tflite_models.beyond_micro(), tflite_models.conversions()]:
         for number, alone in enumerate(g.each_operator()):
             yield alone.encode() + bytes(number % 2)

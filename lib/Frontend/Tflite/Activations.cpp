@@ -224,14 +224,52 @@ static Error dequantize(Call &C) {
   return C.yield(C.dequantize(C.input(0), C.operand(0)));
 }
 
+/// Rounds to one of 2^Bits levels, whose range is moved so that zero is one.
+static Error fakeQuantize(Call &C) {
+  enum : uint8_t { Least, Most, Bits, IsNarrow };
+  auto Low = C.Options.get<float>(Least);
+  auto High = C.Options.get<float>(Most);
+  if (C.option(Bits) < 2 || C.option(Bits) > 16 || !(Low < High))
+    return C.fail("it needs 2 to 16 bits, and a range that is not empty");
+  auto Steps = static_cast<float>((1 << C.option(Bits)) - 1 -
+                                  (C.Options.flag(IsNarrow) ? 1 : 0));
+  float Step = (High - Low) / Steps;
+  float Zero = std::round(std::clamp(-Low / Step, 0.0F, Steps));
+  return mapReals(C, [&](const Scalar &X) {
+    float First = -Zero * Step;
+    Scalar Level =
+        (clamp(X, First, (Steps - Zero) * Step) - First) * (1 / Step);
+    return apply(Op::Floor, Level + 0.5) * Step + First;
+  });
+}
+
+/// How many of the boundaries each element has reached.
+static Error bucketize(Call &C) {
+  TC_CHECK(C.requireAlike(C.input(0), ops::Numbers));
+  std::vector<Number> Listed;
+  for (double Boundary : C.Options.list<float, double>(0))
+    Listed.push_back({.Real = Boundary});
+  Expr Count = std::ssize(Listed);
+  DType Type = C.input(0)->element() == DType::F64 ? DType::F64 : DType::F32;
+  Value Boundaries = graph::makeConstant(Type, {Count}, Listed);
+  return C.yield(C.map(DType::I32, C.input(0), [&](ArrayRef<Scalar> X) {
+    return Call::sum(Count, [&](Indices K) {
+      return cast(DType::I32,
+                  logicalNot(less(cast(Type, X[0]), C.read(Boundaries, K))));
+    });
+  }));
+}
+
 ArrayRef<Builtin> activationBuiltins() {
   static constexpr Builtin Table[] = {
       {101, "ABS", 1, absolute},
+      {147, "BUCKETIZE", 1, bucketize},
       {104, "CEIL", 1, plainly<Op::Ceil>},
       {108, "COS", 1, plainly<Op::Cos>},
       {6, "DEQUANTIZE", 1, dequantize},
       {111, "ELU", 1, elu},
       {47, "EXP", 1, plainly<Op::Exp>},
+      {80, "FAKE_QUANT", 1, fakeQuantize},
       {8, "FLOOR", 1, plainly<Op::Floor>},
       {150, "GELU", 1, gelu},
       {117, "HARD_SWISH", 1, hardSwish},

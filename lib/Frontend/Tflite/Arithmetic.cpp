@@ -78,8 +78,12 @@ static Factor productFactor(const Call &C) {
                     C.result().scale());
 }
 
+static Error multiplyComplex(Call &C);
+
 static Error multiply(Call &C) {
   TC_TRY(Activation Then, C.activation(0));
+  if (C.operand(0).isComplex() || C.operand(1).isComplex())
+    return multiplyComplex(C);
   if (!C.isQuantized(2))
     return onReals(C, "Mul", Then);
   return combineIntegers(C, [&](const Scalar &A, const Scalar &B) {
@@ -124,7 +128,7 @@ static Error prelu(Call &C) {
 static Error addAll(Call &C) {
   if (llvm::is_contained(C.inputs(), nullptr))
     return C.fail("an input is missing");
-  if (!C.isQuantized(C.inputs().size()))
+  if (!C.isQuantized(C.inputs().size()) || bitsOf(C.input(0)->element()) > 8)
     return onReals(C, "Sum");
   // All the inputs are quantised as the first is. TFLite's sum starts from a
   // stored zero, and not from a real one.
@@ -223,6 +227,17 @@ static Scalar complexOf(const Scalar &Real, const Scalar &Imaginary) {
   return either(Bits(Real), fixed::shiftLeft(Bits(Imaginary), word(32)));
 }
 
+static Error multiplyComplex(Call &C) {
+  if (!C.operand(0).isComplex() || !C.operand(1).isComplex())
+    return C.fail("only one of its inputs is complex");
+  return C.yield(C.map(DType::U64, C.inputs().take_front(2), [](Elements X) {
+    auto Times = [&](int Left, int Right) {
+      return partOf(X[0], Left) * partOf(X[1], Right);
+    };
+    return complexOf(Times(0, 0) - Times(1, 1), Times(0, 1) + Times(1, 0));
+  }));
+}
+
 static Error fromComplex(Call &C, PairFn Fn) {
   if (!C.operand(0).isComplex())
     return C.fail("it takes only complex64");
@@ -258,6 +273,11 @@ static Error convert(Call &C) {
   }));
 }
 
+static Error reinterpret(Call &C) {
+  return C.yield(
+      C.op("BitCast", {C.input(0)}, {{"to", nameOf(C.resultType()).str()}}));
+}
+
 static Error realFourier(Call &C) {
   Value X = C.input(0);
   TC_CHECK(C.requireRank(X, 2, "input"));
@@ -283,6 +303,7 @@ ArrayRef<Builtin> arithmeticBuiltins() {
       {0, "ADD", 2, addOrSubtract<Op::Add>},
       {106, "ADD_N", 1, addAll},
       {156, "ATAN2", 2, arcTangent},
+      {159, "BITCAST", 1, reinterpret},
       {160, "BITWISE_XOR", 2,
        [](Call &C) { return onStored(C, "BitwiseXor"); }},
       {53, "CAST", 1, convert},

@@ -17,48 +17,43 @@ static constexpr Builtin Unsupported[] = {{10, "HASHTABLE_LOOKUP"},
                                           {30, "SKIP_GRAM"},
                                           {31, "CALL"},
                                           {33, "EMBEDDING_LOOKUP_SPARSE"},
-                                          {46, "BIDIRECTIONAL_SEQUENCE_RNN"},
                                           {51, "DELEGATE"},
-                                          {52, "BIDIRECTIONAL_SEQUENCE_LSTM"},
-                                          {68, "SPARSE_TO_DENSE"},
-                                          {80, "FAKE_QUANT"},
-                                          {103, "UNIQUE"},
-                                          {112, "REVERSE_SEQUENCE"},
-                                          {113, "MATRIX_DIAG"},
-                                          {115, "MATRIX_SET_DIAG"},
-                                          {120, "NON_MAX_SUPPRESSION_V4"},
-                                          {121, "NON_MAX_SUPPRESSION_V5"},
-                                          {125, "SEGMENT_SUM"},
                                           {136, "HASHTABLE"},
                                           {137, "HASHTABLE_FIND"},
                                           {138, "HASHTABLE_IMPORT"},
                                           {139, "HASHTABLE_SIZE"},
-                                          {141, "CONV_3D_TRANSPOSE"},
                                           {146, "RANDOM_STANDARD_NORMAL"},
-                                          {147, "BUCKETIZE"},
                                           {148, "RANDOM_UNIFORM"},
                                           {149, "MULTINOMIAL"},
-                                          {153, "UNSORTED_SEGMENT_PROD"},
-                                          {154, "UNSORTED_SEGMENT_MAX"},
-                                          {155, "UNSORTED_SEGMENT_SUM"},
-                                          {157, "UNSORTED_SEGMENT_MIN"},
-                                          {159, "BITCAST"},
                                           {203, "DILATE"}};
 
 const Builtin *findBuiltin(int32_t Code) {
   static const auto ByCode = [] {
     std::map<int32_t, const Builtin *> All;
     for (ArrayRef<Builtin> Family :
-         {activationBuiltins(), arithmeticBuiltins(), imageBuiltins(),
-          layerBuiltins(), recurrentBuiltins(), reductionBuiltins(),
-          shapeBuiltins(), slicingBuiltins(), softmaxBuiltins(),
-          ArrayRef(Structural), ArrayRef(Unsupported)})
+         {activationBuiltins(), arithmeticBuiltins(), detectionBuiltins(),
+          imageBuiltins(), layerBuiltins(), recurrentBuiltins(),
+          reductionBuiltins(), shapeBuiltins(), slicingBuiltins(),
+          softmaxBuiltins(), ArrayRef(Structural), ArrayRef(Unsupported)})
       for (const Builtin &Row : Family)
         All[Row.Code] = &Row;
     return All;
   }();
   auto Found = ByCode.find(Code);
   return Found == ByCode.end() ? nullptr : Found->second;
+}
+
+bool takesComplex(const Builtin &Row) {
+  static constexpr StringRef Names[] = {
+      "BROADCAST_TO", "CAST",          "COMPLEX_ABS", "CONCATENATION",
+      "EXPAND_DIMS",  "GATHER",        "GATHER_ND",   "IMAG",
+      "MIRROR_PAD",   "MUL",           "PACK",        "PAD",
+      "PADV2",        "RANK",          "REAL",        "RESHAPE",
+      "REVERSE_V2",   "RFFT2D",        "SELECT",      "SELECT_V2",
+      "SHAPE",        "SLICE",         "SPLIT",       "SPLIT_V",
+      "SQUEEZE",      "STRIDED_SLICE", "TILE",        "TRANSPOSE",
+      "UNPACK",       "ZEROS_LIKE"};
+  return llvm::is_contained(Names, Row.Name);
 }
 
 std::string operatorName(const Node &N) {
@@ -88,6 +83,10 @@ SmallVector<int32_t, 2> calleesOf(const Node &N) {
   if (N.Code == CallOnce || N.Code == Composite)
     return {N.Options.get<int32_t>(N.Code == Composite ? 1 : 0)};
   return {};
+}
+
+ResourceKey resourceKey(const Node &Naming) {
+  return {Naming.Options.string(0), Naming.Options.string(1)};
 }
 
 static bool isSupported(const Node &N) {

@@ -20,6 +20,8 @@ enum Code : uint8_t {
 
 /// Null for a code that tensorc does not know.
 const Builtin *findBuiltin(int32_t Code);
+/// Any other operator would mistake a complex number for the u64 that holds it.
+bool takesComplex(const Builtin &Row);
 std::string operatorName(const Node &N);
 /// The node is named after its first output.
 Location locationOf(const Node &N, const Subgraph &In, StringRef Place);
@@ -27,6 +29,9 @@ Location locationOf(const Node &N, const Subgraph &In, StringRef Place);
 const CustomOperator *findCustom(const Node &N, const UserKernels *Kernels);
 /// The numbers of the subgraphs that \p N runs, as it states them.
 SmallVector<int32_t, 2> calleesOf(const Node &N);
+/// A resource's container and its name, as a VAR_HANDLE gives them.
+using ResourceKey = std::pair<std::string, std::string>;
+ResourceKey resourceKey(const Node &Naming);
 
 /// The operators of \p Graphs, sorted by name.
 std::vector<OperatorUse> listOperators(ArrayRef<const Subgraph *> Graphs,

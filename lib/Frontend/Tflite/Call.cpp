@@ -21,6 +21,11 @@ Expected<Activation> Call::activation(unsigned Field) {
 Expected<Value> Call::reshape(const Value &X, const Shape &Dims) {
   if (X->shape() == Dims)
     return X;
+  // Constant weights stay constants, which a microcontroller's kernels need.
+  if (X->Data && X->Type.Order.empty() &&
+      sym::product(Dims) == X->Type.count() &&
+      llvm::all_of(Dims, [](const Expr &Dim) { return Dim.isConstant(); }))
+    return graph::makeConstant({X->element(), Dims}, X->Data, X->Name);
   return op("Reshape", {X, list(Dims)}, {{"allowzero", 1}});
 }
 
@@ -46,7 +51,7 @@ Expected<Value> Call::map(DType Type, ArrayRef<Value> Operands,
 }
 
 Expected<std::vector<int64_t>> Call::known(size_t I, StringRef Role) {
-  TC_TRY(Value Flat, reshape(input(I), {input(I)->Type.count()}));
+  TC_TRY(Value Flat, flattened(input(I)));
   TC_TRY(auto Elements, elements(Flat, Role));
   std::vector<int64_t> Numbers;
   for (const Scalar &Element : Elements) {
@@ -117,7 +122,20 @@ Expected<Value> Call::real(size_t I) {
   // Of the wider integers only a bias is quantised, in a layer that is.
   if (!operand(I).isQuantized() && !operand(0).isQuantized())
     return input(I);
-  return dequantize(input(I), operand(I));
+  Value Stored = input(I);
+  // The first dynamic-range files declare their signed weights as u8.
+  if (Stored->element() == DType::U8 && Stored->Data &&
+      result().holdsFloats() && operand(I).zero() == 0) {
+    TC_TRY(Stored, map(DType::I8, Stored, [](ArrayRef<Scalar> X) {
+             return cast(DType::I8, X[0]);
+           }));
+  }
+  return dequantize(Stored, operand(I));
+}
+
+Expected<Value> Call::flattened(Expected<Value> V) {
+  TC_TRY(Value Given, std::move(V));
+  return Given ? reshape(Given, {Given->Type.count()}) : Given;
 }
 
 Scalar activate(const Scalar &X, Activation Kind) {
@@ -181,12 +199,7 @@ Expected<Value> Call::denseLayer(const Value &Rows, const Value &Weights,
   const Expr &Count = Rows->shape()[0];
   const Expr &Units = Weights->shape()[0];
   TC_TRY(Value Pixels, reshape(Rows, {1, 1, Count, Rows->shape()[1]}));
-  // Constant weights stay constants, which a microcontroller's kernels need.
-  Shape Dims{Units, 1, 1, Weights->shape()[1]};
-  TC_TRY(Value Filters, Weights->Data
-                            ? graph::makeConstant({Weights->element(), Dims},
-                                                  Weights->Data, Weights->Name)
-                            : reshape(Weights, Dims));
+  TC_TRY(Value Filters, reshape(Weights, {Units, 1, 1, Weights->shape()[1]}));
   auto [Multipliers, Shifts] = fixed::constantsOf(Factors);
   TC_TRY(Value Result,
          op("tflite.Conv", {Pixels, Filters, Multipliers, Shifts, Bias},

@@ -49,6 +49,8 @@ public:
   }
   Value list(const Shape &Values) { return ops::sizes(*this, Values); }
   Expected<Value> reshape(const Value &X, const Shape &Dims);
+  /// The elements of \p V along one axis, or null if it is.
+  Expected<Value> flattened(Expected<Value> V);
   Expected<Value> transpose(const Value &X, const Shape &Order);
   /// \p Element of the inputs, which are broadcast together.
   Expected<Value> map(DType Type, ArrayRef<Value> Operands,
@@ -106,6 +108,7 @@ struct Builtin {
 
 ArrayRef<Builtin> activationBuiltins();
 ArrayRef<Builtin> arithmeticBuiltins();
+ArrayRef<Builtin> detectionBuiltins();
 ArrayRef<Builtin> imageBuiltins();
 ArrayRef<Builtin> layerBuiltins();
 ArrayRef<Builtin> recurrentBuiltins();

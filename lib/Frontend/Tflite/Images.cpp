@@ -56,6 +56,15 @@ struct Resizing {
     return {X->shape()[Axis] - 1, sym::max(Dims[Axis] - 1, 1)};
   }
 
+  /// Resizes an image of floats bilinearly.
+  Expected<Value> interpolate(Call &C, const Value &X) const {
+    StringRef Places = CentersPixels ? "half_pixel" : "asymmetric";
+    return C.op("Resize", {X, nullptr, nullptr, C.list(Dims)},
+                {{"mode", "linear"},
+                 {"coordinate_transformation_mode",
+                  AlignsCorners ? "align_corners" : Places.str()}});
+  }
+
   bool AlignsCorners;
   bool CentersPixels;
   Shape Dims{};
@@ -116,12 +125,14 @@ static Error rootMeanSquarePool(Call &C) {
 static Error resizeBilinear(Call &C) {
   TC_TRY(Resizing R, Resizing::read(C, 2));
   Value X = C.input(0);
-  if (isFloat(X->element())) {
-    StringRef Places = R.CentersPixels ? "half_pixel" : "asymmetric";
-    return C.yield(C.op("Resize", {X, nullptr, nullptr, C.list(R.Dims)},
-                        {{"mode", "linear"},
-                         {"coordinate_transformation_mode",
-                          R.AlignsCorners ? "align_corners" : Places.str()}}));
+  if (isFloat(X->element()))
+    return C.yield(R.interpolate(C, X));
+  // TFLite has only the signed types in fixed point, whose places drift.
+  if (X->element() == DType::U8) {
+    TC_TRY(X, C.op("Cast", {X}, {{"to", "f32"}}));
+    TC_TRY(X, R.interpolate(C, X));
+    return C.yield(
+        C.map(DType::U8, X, [](ArrayRef<Scalar> Own) { return Own[0] + 0.5; }));
   }
   // Places have ten bits of fraction, and so a sum has twenty.
   constexpr int64_t One = 1 << 10;

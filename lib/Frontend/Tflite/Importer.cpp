@@ -58,10 +58,15 @@ Expected<Values> Importer::importBuiltin(const Subgraph &G, const Node &N,
                                          Values Operands, graph::Builder &B) {
   if (N.Outputs.empty())
     return B.Loc.error("it has no output");
+  const Builtin &Row = *findBuiltin(N.Code);
+  if (!takesComplex(Row) && llvm::any_of(N.Inputs, [&](int32_t Input) {
+        return Input != NoTensor && G.Tensors[Input].isComplex();
+      }))
+    return B.Loc.error("it does not take complex numbers");
   graph::Node Holder{.Loc = B.Loc, .Inputs = std::move(Operands)};
   graph::Region &Body = Holder.Regions.emplace_back();
   Call C(Holder, G, N);
-  TC_CHECK(C.finish(findBuiltin(N.Code)->Define(C)));
+  TC_CHECK(C.finish(Row.Define(C)));
   // ONNX has i64 for the sizes and places that TFLite keeps in i32.
   for (auto [I, Result] : llvm::enumerate(Body.Results)) {
     if (Result->element() == DType::I64 && isInteger(C.resultType(I)) &&

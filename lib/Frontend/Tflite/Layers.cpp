@@ -73,19 +73,19 @@ static Error convolve(Call &C, ConvFields Fields, bool IsDepthwise) {
       {"group", std::max<int64_t>(Groups.constant().value_or(1), 1)}};
   if (C.isQuantized(2)) {
     Value X = C.input(0);
+    TC_TRY(Value Bias, C.flattened(C.input(2)));
     TC_TRY(graph::Attributes More,
-           quantizationOf(C, Then, sumsOf(C, X, C.input(2), Fields.BiasType)));
+           quantizationOf(C, Then, sumsOf(C, X, Bias, Fields.BiasType)));
     Attrs.merge(More);
     if (IsDepthwise)
       Attrs["filters_last"] = 1;
     auto [Multipliers, Shifts] = fixed::constantsOf(factorsOf(C));
-    return C.yield(C.op("tflite.Conv",
-                        {X, C.input(1), Multipliers, Shifts, C.input(2)},
-                        Attrs));
+    return C.yield(
+        C.op("tflite.Conv", {X, C.input(1), Multipliers, Shifts, Bias}, Attrs));
   }
   TC_TRY(Value X, C.real(0));
   TC_TRY(Value Weights, C.real(1));
-  TC_TRY(Value Bias, C.real(2));
+  TC_TRY(Value Bias, C.flattened(C.real(2)));
   TC_TRY(X, C.transpose(X, {0, 3, 1, 2}));
   TC_TRY(Weights, C.transpose(Weights, IsDepthwise ? Shape{3, 0, 1, 2}
                                                    : Shape{0, 3, 1, 2}));
@@ -93,46 +93,95 @@ static Error convolve(Call &C, ConvFields Fields, bool IsDepthwise) {
   return C.yieldReal(C.transpose(Y, {0, 2, 3, 1}), Then);
 }
 
-static Error convolveVolume(Call &C) {
-  enum : uint8_t { StrideD = 1, StrideW, Then = 4, DilationD, DilationW };
-  TC_TRY(Activation Kind, C.activation(Then));
-  TC_TRY(Value X, C.transpose(C.input(0), {0, 4, 1, 2, 3}));
-  TC_TRY(Value Weights, C.transpose(C.input(1), {4, 3, 0, 1, 2}));
-  auto Triple = [&](unsigned Depth, unsigned Width, int32_t Default) {
-    return ops::spliced(heightAndWidth(C, Width, Default), 0, 0,
-                        Expr(C.option(Depth, Default)));
-  };
-  TC_TRY(Value Y, C.op("Conv", {X, Weights, C.input(2)},
-                       {{"auto_pad", paddingOf(C)},
-                        {"strides", Triple(StrideD, StrideW, 0)},
-                        {"dilations", Triple(DilationD, DilationW, 1)}}));
-  return C.yieldReal(C.transpose(Y, {0, 2, 3, 4, 1}), Kind);
-}
-
 namespace {
+/// The options of a convolution in three dimensions, transposed or not.
+struct VolumeOptions {
+  static Expected<VolumeOptions> read(Call &C) {
+    enum : uint8_t { StrideD = 1, StrideW, Then = 4, DilationD, DilationW };
+    auto Triple = [&](unsigned Depth, unsigned Width, int32_t Default) {
+      return ops::spliced(heightAndWidth(C, Width, Default), 0, 0,
+                          Expr(C.option(Depth, Default)));
+    };
+    TC_TRY(Activation Kind, C.activation(Then));
+    return VolumeOptions{Triple(StrideD, StrideW, 0),
+                         Triple(DilationD, DilationW, 1), Kind};
+  }
+
+  Shape Strides;
+  Shape Dilations;
+  Activation Then;
+};
+
 /// A transposed convolution, whose inputs are its shape, weights, data and
 /// bias.
 struct Upsampling {
   enum : uint8_t { ShapeInput, Weights, Data, Bias };
-  Shape Dims;
+
+  /// Reads Dims, and works out Before. The weights' spatial axes start at
+  /// \p FirstTap.
+  Error measure(Call &C, size_t FirstTap) {
+    size_t Rank = Strides.size() + 2;
+    TC_TRY(Dims, C.sizes(C.input(ShapeInput), "result's shape", Rank));
+    TC_CHECK(C.requireExactRank(C.input(Data), Rank, "input"));
+    TC_CHECK(C.requireExactRank(C.input(Weights), Rank, "weights"));
+    if (Dims.size() != Rank ||
+        llvm::any_of(Strides, [](const Expr &S) { return S.offset() < 1; }))
+      return C.fail(
+          text("it needs a shape of {0} sizes, and positive strides", Rank));
+    // This is the padding of the convolution that leads back to the input.
+    for (auto [Axis, Stride, Dilation] : llvm::enumerate(Strides, Dilations)) {
+      const Expr &Size = Dims[Axis + 1];
+      const Expr &Taps = C.input(Weights)->shape()[FirstTap + Axis];
+      Expr Covered =
+          (sym::ceilDiv(Size, Stride) - 1) * Stride + (Taps - 1) * Dilation + 1;
+      Before.push_back(C.Options.flag(PaddingField)
+                           ? 0
+                           : sym::floorDiv(sym::max(Covered - Size, 0), 2));
+    }
+    return Error::success();
+  }
+
   Shape Strides;
-  Shape Before{}; ///< What is cut from the start of each spatial axis.
+  Shape Dilations;
   Activation Then;
+  Shape Dims{};
+  Shape Before{}; ///< What is cut from the start of each spatial axis.
 };
 } // namespace
 
-static Error upsampleReals(Call &C, const Upsampling &U) {
+static Error convolveVolume(Call &C) {
+  TC_TRY(auto Own, VolumeOptions::read(C));
+  TC_TRY(Value X, C.transpose(C.input(0), {0, 4, 1, 2, 3}));
+  TC_TRY(Value Weights, C.transpose(C.input(1), {4, 3, 0, 1, 2}));
+  TC_TRY(Value Y, C.op("Conv", {X, Weights, C.input(2)},
+                       {{"auto_pad", paddingOf(C)},
+                        {"strides", Own.Strides},
+                        {"dilations", Own.Dilations}}));
+  return C.yieldReal(C.transpose(Y, {0, 2, 3, 4, 1}), Own.Then);
+}
+
+/// \p WeightsOrder puts the weights' axes as ConvTranspose takes them.
+static Error upsampleReals(Call &C, const Upsampling &U,
+                           const Shape &WeightsOrder) {
+  int64_t Rank = std::ssize(U.Dims);
+  Shape ChannelsFirst{0, Rank - 1};
+  Shape ChannelsLast{0};
+  for (int64_t Axis = 1; Axis < Rank - 1; ++Axis) {
+    ChannelsFirst.emplace_back(Axis);
+    ChannelsLast.emplace_back(Axis + 1);
+  }
+  ChannelsLast.emplace_back(1);
   TC_TRY(Value X, C.real(U.Data));
   TC_TRY(Value Weights, C.real(U.Weights));
-  TC_TRY(X, C.transpose(X, {0, 3, 1, 2}));
-  TC_TRY(Weights, C.transpose(Weights, {3, 0, 1, 2}));
-  TC_TRY(Value Y,
-         C.op("ConvTranspose", {X, Weights}, {{"strides", U.Strides}}));
-  TC_TRY(Y, C.transpose(Y, {0, 2, 3, 1}));
-  Shape Pads(8);
-  for (size_t Axis : {1, 2}) {
+  TC_TRY(X, C.transpose(X, ChannelsFirst));
+  TC_TRY(Weights, C.transpose(Weights, WeightsOrder));
+  TC_TRY(Value Y, C.op("ConvTranspose", {X, Weights},
+                       {{"strides", U.Strides}, {"dilations", U.Dilations}}));
+  TC_TRY(Y, C.transpose(Y, ChannelsLast));
+  Shape Pads(2 * Rank);
+  for (int64_t Axis = 1; Axis < Rank - 1; ++Axis) {
     Pads[Axis] = -U.Before[Axis - 1];
-    Pads[Axis + 4] = U.Dims[Axis] + U.Before[Axis - 1] - Y->shape()[Axis];
+    Pads[Axis + Rank] = U.Dims[Axis] + U.Before[Axis - 1] - Y->shape()[Axis];
   }
   TC_TRY(Y, C.op("Pad", {Y, C.list(Pads)}));
   return C.yieldReal(C.input(U.Bias) ? C.op("Add", {Y, C.input(U.Bias)}) : Y,
@@ -142,7 +191,7 @@ static Error upsampleReals(Call &C, const Upsampling &U) {
 static Error upsampleIntegers(Call &C, const Upsampling &U) {
   Value X = C.input(U.Data);
   Value Weights = C.input(U.Weights);
-  Value Bias = C.input(U.Bias);
+  TC_TRY(Value Bias, C.flattened(C.input(U.Bias)));
   const Shape &Kernel = Weights->shape();
   DType Sums = sumsOf(C, X, Bias, std::nullopt);
   auto [Multipliers, Shifts] = fixed::constantsOf(factorsOf(C, U.Data));
@@ -179,27 +228,19 @@ static Error upsampleIntegers(Call &C, const Upsampling &U) {
 
 static Error convolveTransposed(Call &C) {
   constexpr unsigned ThenField = 3;
-  Upsampling U{.Strides = heightAndWidth(C, StridesField)};
-  TC_TRY(U.Then, C.activation(ThenField));
-  TC_TRY(U.Dims, C.sizes(C.input(U.ShapeInput), "result's shape", 4));
-  TC_CHECK(C.requireExactRank(C.input(U.Data), 4, "input"));
-  TC_CHECK(C.requireExactRank(C.input(U.Weights), 4, "weights"));
-  if (U.Dims.size() != 4 || U.Strides[0].offset() < 1 ||
-      U.Strides[1].offset() < 1)
-    return C.fail("it needs a shape of four sizes, and positive strides");
-  // This is the padding of the convolution that leads back to the input.
-  for (size_t Axis : {1, 2}) {
-    const Expr &Stride = U.Strides[Axis - 1];
-    Expr Covered = (sym::ceilDiv(U.Dims[Axis], Stride) - 1) * Stride +
-                   C.input(U.Weights)->shape()[Axis];
-    U.Before.push_back(
-        C.Options.flag(PaddingField)
-            ? 0
-            : sym::floorDiv(sym::max(Covered - U.Dims[Axis], 0), 2));
-  }
+  TC_TRY(Activation Then, C.activation(ThenField));
+  Upsampling U{heightAndWidth(C, StridesField), {1, 1}, Then};
+  TC_CHECK(U.measure(C, /*FirstTap=*/1));
   return C.result().isQuantized() && C.operand(U.Weights).isQuantized()
              ? upsampleIntegers(C, U)
-             : upsampleReals(C, U);
+             : upsampleReals(C, U, {3, 0, 1, 2});
+}
+
+static Error convolveVolumeTransposed(Call &C) {
+  TC_TRY(auto Own, VolumeOptions::read(C));
+  Upsampling U{Own.Strides, Own.Dilations, Own.Then};
+  TC_CHECK(U.measure(C, /*FirstTap=*/0));
+  return upsampleReals(C, U, {4, 3, 0, 1, 2});
 }
 
 static Error fullyConnected(Call &C) {
@@ -217,26 +258,26 @@ static Error fullyConnected(Call &C) {
                    ? ops::replaced(X->shape(), X->rank() - 1, Units)
                    : Shape{Count, Units};
   if (C.isQuantized(2)) {
-    TC_TRY(auto Attrs,
-           quantizationOf(C, Kind, sumsOf(C, X, C.input(2), BiasType)));
+    TC_TRY(Value Bias, C.flattened(C.input(2)));
+    TC_TRY(auto Attrs, quantizationOf(C, Kind, sumsOf(C, X, Bias, BiasType)));
     // Only TFLite's full interpreter has this layer on u8, and it rounds once.
     if (X->element() == DType::U8)
       Attrs["rounding"] = "once";
     TC_TRY(X, C.reshape(X, {Count, Depth}));
-    TC_TRY(Value Y,
-           C.denseLayer(X, C.input(1), C.input(2), factorsOf(C), Attrs));
+    TC_TRY(Value Y, C.denseLayer(X, C.input(1), Bias, factorsOf(C), Attrs));
     return C.yield(C.reshape(Y, Dims));
   }
   TC_TRY(X, C.real(0));
   TC_TRY(Value Weights, C.real(1));
-  TC_TRY(Value Bias, C.real(2));
+  TC_TRY(Value Bias, C.flattened(C.real(2)));
   TC_TRY(X, C.reshape(X, {Count, Depth}));
   TC_TRY(Value Y, C.op("Gemm", {X, Weights, Bias}, {{"transB", 1}}));
   return C.yieldReal(C.reshape(Y, Dims), Kind);
 }
 
 static Error multiplyBatches(Call &C) {
-  bool IsQuantized = C.isQuantized(2);
+  bool IsQuantized = C.isQuantized(2) && C.operand(0).Scales.size() == 1 &&
+                     C.operand(1).Scales.size() == 1;
   DType Sums = sumsOf(C, C.input(0), nullptr, std::nullopt);
   std::vector<Value> Factors;
   for (unsigned I : {0, 1}) {
@@ -271,6 +312,7 @@ ArrayRef<Builtin> layerBuiltins() {
          return convolve(C, {.Then = 3, .Dilations = 4, .BiasType = 6}, false);
        }},
       {132, "CONV_3D", 2, convolveVolume},
+      {141, "CONV_3D_TRANSPOSE", 3, convolveVolumeTransposed},
       {4, "DEPTHWISE_CONV_2D", 2,
        [](Call &C) { return convolve(C, {.Then = 4, .Dilations = 5}, true); }},
       {9, "FULLY_CONNECTED", 2, fullyConnected},

@@ -85,12 +85,10 @@ public:
   }
 
 private:
-  static std::map<int32_t, std::string> aliases(const Table &Of,
-                                                unsigned Field) {
-    std::map<int32_t, std::string> Names;
+  static Aliases aliases(const Table &Of, unsigned Field) {
+    Aliases Names;
     for (const Table &Alias : Of.tables(Field))
-      Names.try_emplace(Alias.get<int32_t>(AliasTensor),
-                        Alias.string(AliasName));
+      Names.emplace(Alias.get<int32_t>(AliasTensor), Alias.string(AliasName));
     return Names;
   }
 
@@ -110,7 +108,9 @@ private:
   }
 
   static Error readQuantization(Tensor &T, const Table &Stored) {
-    T.Scales = Stored.list<float, float>(QuantizationScales);
+    // Calibration leaves scales on floats too, where they mean nothing.
+    if (!T.holdsFloats())
+      T.Scales = Stored.list<float, float>(QuantizationScales);
     T.ZeroPoints = Stored.list<int64_t>(QuantizationZeroPoints);
     T.QuantizedAxis =
         T.Dims.size() == 1 ? 0 : Stored.get<int32_t>(QuantizationAxis);

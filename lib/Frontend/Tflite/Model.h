@@ -29,6 +29,7 @@ struct Tensor {
   [[nodiscard]] Expected<TensorType> type() const;
   [[nodiscard]] bool isHandle() const;
   [[nodiscard]] bool isComplex() const;
+  [[nodiscard]] bool holdsFloats() const;
   /// Whether it holds integers of up to 16 bits that stand for real numbers.
   [[nodiscard]] bool isQuantized() const;
   /// Factors are worked out from it in f64.
@@ -58,12 +59,15 @@ struct Subgraph {
   std::vector<Node> Nodes;
 };
 
+/// Names by their tensor. One that is returned twice has two.
+using Aliases = std::multimap<int32_t, std::string>;
+
 /// A way to call the model, with its own names for the inputs and outputs.
 struct Signature {
   std::string Key;
   size_t Entry; ///< The number of a subgraph.
-  std::map<int32_t, std::string> InputNames;
-  std::map<int32_t, std::string> OutputNames;
+  Aliases InputNames;
+  Aliases OutputNames;
 };
 
 struct Model {
@@ -77,6 +81,8 @@ struct Model {
   std::unique_ptr<FlatFile> File;
   std::vector<Subgraph> Subgraphs{};
   std::vector<Signature> Signatures{};
+  /// What the sparse tensors that have been read so far take in dense form.
+  mutable int64_t DenseBytes = 0;
 };
 
 } // namespace tensorc::tflite

@@ -10,20 +10,32 @@ using State = std::vector<Value>;
 /// Gives the next state for one step's input. Its first tensor is the output.
 using Cell = function_ref<Expected<State>(const Value &, ArrayRef<Value>)>;
 
+/// How a layer goes through a sequence.
+struct Sweep {
+  bool IsTimeMajor;
+  bool IsBackward = false;
+};
+
 /// Steps through \p X, and returns all the outputs. A matrix is a single step.
-Expected<Value> recur(Call &C, const Value &X, bool IsTimeMajor, State &Kept,
+Expected<Value> recur(Call &C, const Value &X, Sweep How, State &Kept,
                       Cell Step) {
   if (X->rank() == 2) {
     TC_TRY(Kept, Step(X, Kept));
     return Kept[0];
   }
   TC_CHECK(C.requireExactRank(X, 3, "input"));
-  size_t Time = IsTimeMajor ? 0 : 1;
+  size_t Time = How.IsTimeMajor ? 0 : 1;
+  const Expr &Length = X->shape()[Time];
+  auto PlaceOf = [&](const Expr &Now) {
+    return How.IsBackward ? Length - 1 - Now : Now;
+  };
   auto Body = [&](const Expr &Now,
                   ArrayRef<Value> Before) -> Expected<graph::Step> {
-    Value Own = C.compute(
-        X->element(), ops::spliced(X->shape(), Time, Time + 1, {}),
-        [&](Indices I) { return C.raw(X, ops::spliced(I, Time, Time, Now)); });
+    Value Own =
+        C.compute(X->element(), ops::spliced(X->shape(), Time, Time + 1, {}),
+                  [&](Indices I) {
+                    return C.raw(X, ops::spliced(I, Time, Time, PlaceOf(Now)));
+                  });
     TC_TRY(State After, Step(Own, Before));
     for (auto [New, Old] : llvm::zip(After, Before)) {
       TC_TRY(New, C.reshape(New, Old->shape()));
@@ -31,10 +43,14 @@ Expected<Value> recur(Call &C, const Value &X, bool IsTimeMajor, State &Kept,
     After.push_back(After[0]);
     return graph::Step{After};
   };
-  TC_TRY(Kept, C.repeat(X->shape()[Time], Kept, Body));
+  TC_TRY(Kept, C.repeat(Length, Kept, Body));
   Value Outputs = Kept.back();
+  if (How.IsBackward)
+    Outputs = C.compute(Outputs->element(), Outputs->shape(), [&](Indices I) {
+      return C.raw(Kept.back(), ops::replaced(I, 0, PlaceOf(I[0])));
+    });
   Kept.pop_back();
-  return IsTimeMajor ? Outputs : C.transpose(Outputs, {1, 0, 2});
+  return How.IsTimeMajor ? Outputs : C.transpose(Outputs, {1, 0, 2});
 }
 
 /// \p X times the transposed \p Weights, plus \p Sum if that is present.
@@ -43,10 +59,20 @@ Expected<Value> addProduct(Call &C, const Value &Sum, const Value &X,
   return C.op("Gemm", {X, Weights, Sum}, {{"transB", 1}});
 }
 
-/// Every input as real numbers, with nulls up to \p Count.
-Expected<std::vector<Value>> realInputs(Call &C, size_t Count) {
-  std::vector<Value> All(Count);
-  for (auto [I, Each] : llvm::enumerate(All)) {
+/// Where each of a layer's inputs is among those of its node, which may hold
+/// two layers.
+using Places = std::vector<size_t>;
+
+/// \p Count places in a row, after \p Before.
+Places consecutive(size_t First, size_t Count, Places Before = {}) {
+  llvm::append_range(Before, llvm::seq(First, First + Count));
+  return Before;
+}
+
+/// Those inputs as real numbers, or null where they are left out.
+Expected<std::vector<Value>> realInputs(Call &C, const Places &At) {
+  std::vector<Value> All(At.size());
+  for (auto [I, Each] : llvm::zip(At, All)) {
     TC_TRY(Each, C.real(I));
     if (Each && Each->element() != DType::F32)
       return C.fail(text("input {0} must be f32 or quantised", I));
@@ -56,46 +82,48 @@ Expected<std::vector<Value>> realInputs(Call &C, size_t Count) {
 
 class Lstm {
 public:
-  Lstm(Call &C, bool IsTimeMajor)
-      : C(C), IsTimeMajor(IsTimeMajor), CellLimit(C.Options.get<float>(1)),
+  Lstm(Call &C, Sweep How, Places At = consecutive(0, InputCount))
+      : C(C), How(How), At(std::move(At)), CellLimit(C.Options.get<float>(1)),
         OutputLimit(C.Options.get<float>(2)) {}
 
-  Error run() {
+  /// Returns all the outputs, which are real numbers unless it has computed in
+  /// integers.
+  Expected<Value> run() {
+    for (size_t Place : At)
+      In.push_back(C.input(Place));
+    In.resize(InputCount);
     TC_TRY(Squash, C.activation(0));
     for (size_t Gate : {Forget, Candidate, Output})
       for (size_t First : {FromInput, FromOutput, Biases})
-        if (!C.input(First + Gate))
+        if (!In[First + Gate])
           return C.fail(
-              text("input {0} is required, but missing", First + Gate));
-    if (!C.input(KeptOutput) || !C.input(KeptCell) ||
-        !C.input(FromInput) != !C.input(FromOutput))
+              text("input {0} is required, but missing", At[First + Gate]));
+    if (!In[KeptOutput] || !In[KeptCell] || !In[FromInput] != !In[FromOutput])
       return C.fail("it lacks its state, or half of its input gate");
-    TC_CHECK(C.requireRank(C.input(0), 2, "input"));
+    TC_CHECK(C.requireRank(In[0], 2, "input"));
     bool InIntegers = hasIntegerKernel();
-    In = C.inputs();
-    In.resize(InputCount);
     if (!InIntegers) {
-      TC_TRY(In, realInputs(C, InputCount));
+      TC_TRY(In, realInputs(C, At));
+      In.resize(InputCount);
     }
     const Expr &Batch =
-        In[0]->shape()[In[0]->rank() == 3 && IsTimeMajor ? 1 : 0];
+        In[0]->shape()[In[0]->rank() == 3 && How.IsTimeMajor ? 1 : 0];
     State Kept;
     for (size_t I : {KeptOutput, KeptCell}) {
       TC_TRY(Expr Units,
              C.divide(In[I]->Type.count(), Batch, "size of the state"));
       TC_TRY(Kept.emplace_back(), C.reshape(In[I], {Batch, Units}));
     }
-    TC_TRY(Value All, recur(C, In[0], IsTimeMajor, Kept,
-                            [&](const Value &X, ArrayRef<Value> Old) {
-                              return InIntegers ? stepIntegers(X, Old)
-                                                : stepReals(X, Old);
-                            }));
+    TC_TRY(Value All,
+           recur(C, In[0], How, Kept, [&](const Value &X, ArrayRef<Value> Old) {
+             return InIntegers ? stepIntegers(X, Old) : stepReals(X, Old);
+           }));
     for (auto [I, Last] : llvm::zip(std::array{KeptOutput, KeptCell}, Kept)) {
-      TC_TRY(C.Stores[I], !InIntegers && C.operand(I).isQuantized()
-                              ? C.quantize(Last, C.operand(I))
-                              : Last);
+      TC_TRY(C.Stores[At[I]], !InIntegers && operand(I).isQuantized()
+                                  ? C.quantize(Last, operand(I))
+                                  : Last);
     }
-    return C.yieldReal(All);
+    return All;
   }
 
 private:
@@ -114,18 +142,21 @@ private:
     InputCount = 24
   };
 
+  [[nodiscard]] const Tensor &operand(size_t I) const {
+    return C.operand(At[I]);
+  }
+
   /// TFLite Micro's has all four gates, and none of the optional parts.
   [[nodiscard]] bool hasIntegerKernel() const {
     for (size_t I = 0; I < InputCount; ++I) {
       bool IsOptional = (I >= Peepholes && I < Biases) || I == Projection ||
                         I == ProjectionBias || I >= Norms;
       bool IsBias = I >= Biases && I < Projection;
-      if (IsOptional ? C.input(I) != nullptr
-                     : !C.input(I) || (!IsBias && !C.operand(I).isQuantized()))
+      if (IsOptional ? In[I] != nullptr
+                     : !In[I] || (!IsBias && !operand(I).isQuantized()))
         return false;
     }
-    return Squash == Activation::Tanh &&
-           C.input(KeptCell)->element() == DType::I16;
+    return Squash == Activation::Tanh && In[KeptCell]->element() == DType::I16;
   }
 
   /// A gate before its activation.
@@ -186,11 +217,11 @@ private:
   Expected<Value> integerGate(size_t Gate, const Value &X, const Value &Last) {
     auto Product = [&](const Value &From, size_t Data, size_t Weights,
                        const Value &Bias) {
-      Factor By = Factor::of(C.operand(Data).scale() *
-                             C.operand(Weights).scale() * 0x1p12);
+      Factor By =
+          Factor::of(operand(Data).scale() * operand(Weights).scale() * 0x1p12);
       return C.denseLayer(
           From, In[Weights], Bias, By,
-          {{"input_zero", C.operand(Data).zero()},
+          {{"input_zero", operand(Data).zero()},
            {"sums", bitsOf(From->element()) > 8 ? "i64" : "i32"},
            {"to", "i16"}});
     };
@@ -213,7 +244,7 @@ private:
       return fixed::rescale(cast(DType::I32, A) * cast(DType::I32, B),
                             Factor::of(By));
     };
-    double CellScale = C.operand(KeptCell).scale();
+    double CellScale = operand(KeptCell).scale();
     double Limit =
         std::floor(std::min<double>(CellLimit / CellScale, INT16_MAX));
     TC_TRY(Value Memory,
@@ -227,7 +258,7 @@ private:
                  }));
     int Shift = static_cast<int>(
         std::clamp(std::round(std::log2(CellScale)) + 12, -30.0, 14.0));
-    const Tensor &Out = C.operand(KeptOutput);
+    const Tensor &Out = operand(KeptOutput);
     DType Type = Old[0]->element();
     TC_TRY(Value Y,
            C.map(Type, {Memory, Gates[Output]}, [&](ArrayRef<Scalar> V) {
@@ -244,7 +275,8 @@ private:
   }
 
   Call &C;
-  bool IsTimeMajor;
+  Sweep How;
+  Places At;
   float CellLimit;
   float OutputLimit;
   Activation Squash = Activation::Tanh;
@@ -266,19 +298,20 @@ static Error lstmStep(Call &C) {
   constexpr unsigned IsBasic = 3;
   if (C.Options.flag(IsBasic))
     return C.fail("its BASIC kernel is not supported");
-  return Lstm(C, /*IsTimeMajor=*/true).run();
+  return C.yieldReal(Lstm(C, {.IsTimeMajor = true}).run());
 }
 
 static Error lstmSequence(Call &C) {
   enum : uint8_t { IsTimeMajor = 3, IsDiagonal = 5 };
   if (C.Options.flag(IsDiagonal))
     return C.fail("diagonal recurrent weights are not supported");
-  return Lstm(C, C.Options.flag(IsTimeMajor)).run();
+  return C.yieldReal(Lstm(C, {C.Options.flag(IsTimeMajor)}).run());
 }
 
-static Error rnn(Call &C, bool IsTimeMajor, unsigned ActivationField) {
+static Expected<Value> rnn(Call &C, Sweep How, unsigned ActivationField,
+                           const Places &At = consecutive(0, LayerState + 1)) {
   TC_TRY(Activation Squash, C.activation(ActivationField));
-  TC_TRY(auto In, realInputs(C, LayerState + 1));
+  TC_TRY(auto In, realInputs(C, At));
   State Kept{In[LayerState]};
   auto Step = [&](const Value &X, ArrayRef<Value> Old) -> Expected<State> {
     TC_TRY(Value Sum, addProduct(C, In[LayerBias], X, In[FirstWeights]));
@@ -288,9 +321,51 @@ static Error rnn(Call &C, bool IsTimeMajor, unsigned ActivationField) {
     }));
     return State{Sum};
   };
-  TC_TRY(Value All, recur(C, In[LayerData], IsTimeMajor, Kept, Step));
-  C.Stores[LayerState] = Kept[0];
-  return C.yield(All);
+  TC_TRY(Value All, recur(C, In[LayerData], How, Kept, Step));
+  C.Stores[At[LayerState]] = Kept[0];
+  return All;
+}
+
+/// Yields what \p Layer gives forward and backward, side by side if \p Merges.
+/// It is told which of the node's inputs has its sequence: the backward layer
+/// takes the one at \p Auxiliary if that is present.
+static Error
+bothWays(Call &C, bool IsTimeMajor, bool Merges, size_t Auxiliary,
+         function_ref<Expected<Value>(Sweep, size_t Sequence)> Layer) {
+  for (size_t I = Auxiliary + 1; I < C.inputs().size(); ++I)
+    if (C.input(I) && C.input(I)->Type.count() != 0)
+      return C.fail("weights for an auxiliary input are not supported");
+  TC_TRY(Value Forward, Layer({IsTimeMajor, /*IsBackward=*/false}, 0));
+  TC_TRY(Value Backward, Layer({IsTimeMajor, /*IsBackward=*/true},
+                               C.input(Auxiliary) ? Auxiliary : 0));
+  if (Merges)
+    return C.yield(C.op("Concat", {Forward, Backward}, {{"axis", -1}}));
+  TC_CHECK(C.yield(Forward));
+  return C.yield(Backward);
+}
+
+static Error bidirectionalLstm(Call &C) {
+  enum : uint8_t { Merges = 3, IsTimeMajor };
+  // Both layers' weights come before both layers' state.
+  enum : uint8_t { Weights = 17, FirstState = 35, Auxiliary = 39 };
+  return bothWays(
+      C, C.Options.get<uint8_t>(IsTimeMajor, 1) != 0, C.Options.flag(Merges),
+      Auxiliary, [&](Sweep How, size_t Sequence) {
+        size_t Layer = How.IsBackward ? 1 : 0;
+        Places At = consecutive(1 + (Layer * Weights), Weights, {Sequence});
+        return Lstm(C, How, consecutive(FirstState + (2 * Layer), 2, At)).run();
+      });
+}
+
+static Error bidirectionalRnn(Call &C) {
+  enum : uint8_t { IsTimeMajor, Then, Merges };
+  constexpr size_t Each = LayerState;
+  return bothWays(C, C.Options.flag(IsTimeMajor), C.Options.flag(Merges),
+                  1 + (2 * Each), [&](Sweep How, size_t Sequence) {
+                    size_t First = How.IsBackward ? 1 + Each : 1;
+                    return rnn(C, How, Then,
+                               consecutive(First, Each, {Sequence}));
+                  });
 }
 
 /// The newest feature of each filter, in the state's type.
@@ -318,7 +393,7 @@ static Error svdf(Call &C) {
       C.isQuantized(LayerBias) && C.operand(LayerState).isQuantized();
   std::vector<Value> In = C.inputs();
   if (!InIntegers) {
-    TC_TRY(In, realInputs(C, LayerState + 1));
+    TC_TRY(In, realInputs(C, consecutive(0, LayerState + 1)));
   }
   TC_TRY(Value Newest,
          InIntegers ? integerFeatures(C)
@@ -360,12 +435,15 @@ static Error svdf(Call &C) {
 
 ArrayRef<Builtin> recurrentBuiltins() {
   static constexpr Builtin Table[] = {
+      {52, "BIDIRECTIONAL_SEQUENCE_LSTM", 1, bidirectionalLstm},
+      {46, "BIDIRECTIONAL_SEQUENCE_RNN", 9, bidirectionalRnn},
       {16, "LSTM", 1, lstmStep},
-      {24, "RNN", 5, [](Call &C) { return rnn(C, true, 0); }},
+      {24, "RNN", 5,
+       [](Call &C) { return C.yield(rnn(C, {.IsTimeMajor = true}, 0)); }},
       {27, "SVDF", 3, svdf},
       {44, "UNIDIRECTIONAL_SEQUENCE_LSTM", 1, lstmSequence},
       {35, "UNIDIRECTIONAL_SEQUENCE_RNN", 5,
-       [](Call &C) { return rnn(C, C.Options.flag(0), 1); }},
+       [](Call &C) { return C.yield(rnn(C, {C.Options.flag(0)}, 1)); }},
   };
   return Table;
 }

@@ -1,6 +1,8 @@
 // Reductions, scans and selections.
 #include "Frontend/Tflite/Call.h"
 
+#include <cfloat>
+
 namespace tensorc::tflite {
 
 /// The reduction \p Name of \p X along the axes that the second input lists.
@@ -58,7 +60,11 @@ template <bool IsMean> static Error sumOrMean(Call &C) {
 
 static Error placeOfExtreme(Call &C, StringRef Name) {
   TC_TRY(int64_t Axis, C.knownAxis(1, C.input(0)->rank()));
-  return C.yield(C.op(Name, {C.input(0)}, {{"axis", Axis}, {"keepdims", 0}}));
+  Value X = C.input(0);
+  if (X->element() == DType::Bool) {
+    TC_TRY(X, C.op("Cast", {X}, {{"to", "u8"}}));
+  }
+  return C.yield(C.op(Name, {X}, {{"axis", Axis}, {"keepdims", 0}}));
 }
 
 static Error cumulativeSum(Call &C) {
@@ -67,8 +73,10 @@ static Error cumulativeSum(Call &C) {
                 {{"exclusive", C.Options.flag(0) ? 1 : 0},
                  {"reverse", C.Options.flag(1) ? 1 : 0}});
   };
-  if (!C.isQuantized())
-    return C.yield(Scan(C.input(0)));
+  if (!C.isQuantized() || bitsOf(C.input(0)->element()) > 8) {
+    TC_TRY(Value X, C.real(0));
+    return C.yieldReal(Scan(X));
+  }
   constexpr int Bits = 19;
   Factor By =
       Factor::of(C.operand(0).scale() / (1 << Bits) / C.result().scale());
@@ -95,6 +103,58 @@ static Error placesOfTrue(Call &C) {
   return C.yield(C.transpose(Places, {1, 0}));
 }
 
+static Error distinct(Call &C) {
+  enum : uint8_t { Values, FirstPlaces, Inverse, Count };
+  TC_TRY(auto Results,
+         ops::addOperator(C, "Unique", {C.input(0)}, {{"sorted", 0}}, Count));
+  TC_CHECK(C.yield(Results[Values]));
+  return C.yield(Results[Inverse]);
+}
+
+/// Combines the parts of the first input that the second gives the same number,
+/// which is below \p Count. A part with a negative number is left out.
+static Error reduceSegments(Call &C, Op Combine, const Scalar &Count) {
+  Value X = C.input(0);
+  Value Numbers = C.input(1);
+  DType Type = X->element();
+  if (Type != DType::F32 && Type != DType::I32)
+    return C.fail("it takes only f32 and i32");
+  size_t Leading = Numbers->rank();
+  TC_CHECK(C.requireRank(X, Leading, "input"));
+  TC_CHECK(C.requireShape(Numbers,
+                          Shape(ArrayRef(X->shape()).take_front(Leading)),
+                          "segments' numbers"));
+  TC_TRY(Expr Segments, C.size(Count));
+  TC_CHECK(C.requireIndexable(Segments, Numbers));
+  // An empty segment has the most extreme finite number, and not an infinity.
+  Scalar Empty = identityOf(Combine, Type);
+  if (isFloat(Type))
+    Empty = clamp(Empty, -FLT_MAX, FLT_MAX);
+  Value Start = C.compute(Type, ops::spliced(X->shape(), 0, Leading, Segments),
+                          [&](Indices) { return Empty; });
+  return C.yield(C.update(Start, X->shape(), [&](const Value &Out, Indices I) {
+    Scalar Number = C.read(Numbers, I.take_front(Leading));
+    std::vector<Scalar> At =
+        ops::asScalars(ops::spliced(I, 0, Leading, Expr(0)));
+    At[0] = C.checkedIndex(maximum(Number, 0), Segments, 0);
+    Scalar SoFar = C.rawAt(Out, At);
+    return graph::Assignment{
+        SoFar,
+        select(less(Number, 0), SoFar, apply(Combine, {SoFar, C.read(X, I)}))};
+  }));
+}
+
+template <Op Combine> static Error unsortedSegments(Call &C) {
+  TC_TRY(Scalar Count, C.singleInteger(C.input(2), "number of segments"));
+  return reduceSegments(C, Combine, Count);
+}
+
+static Error sumSegments(Call &C) {
+  TC_TRY(Value Greatest, C.op("ReduceMax", {C.input(1)}));
+  TC_TRY(Scalar Last, C.singleInteger(Greatest, "segments' numbers"));
+  return reduceSegments(C, Op::Add, maximum(Last + 1, 0));
+}
+
 ArrayRef<Builtin> reductionBuiltins() {
   static constexpr Builtin Table[] = {
       {56, "ARG_MAX", 2, [](Call &C) { return placeOfExtreme(C, "ArgMax"); }},
@@ -111,8 +171,14 @@ ArrayRef<Builtin> reductionBuiltins() {
        [](Call &C) { return reduceStored(C, "ReduceMin"); }},
       {81, "REDUCE_PROD", 2,
        [](Call &C) { return reduceReals(C, "ReduceProd"); }},
+      {125, "SEGMENT_SUM", 2, sumSegments},
       {74, "SUM", 2, sumOrMean<false>},
       {48, "TOPK_V2", 2, largest},
+      {103, "UNIQUE", 1, distinct},
+      {154, "UNSORTED_SEGMENT_MAX", 3, unsortedSegments<Op::Max>},
+      {157, "UNSORTED_SEGMENT_MIN", 3, unsortedSegments<Op::Min>},
+      {153, "UNSORTED_SEGMENT_PROD", 3, unsortedSegments<Op::Mul>},
+      {155, "UNSORTED_SEGMENT_SUM", 3, unsortedSegments<Op::Add>},
       {109, "WHERE", 1, placesOfTrue},
   };
   return Table;

@@ -4,11 +4,12 @@
 namespace tensorc::tflite {
 
 static Error reshapeTensor(Call &C) {
-  // Old files have the shape among the options, with [0] for a scalar.
+  // Old files have the shape among the options, with [0] for a scalar. Where it
+  // is missing there too, TFLite Micro takes the result's.
   Value Wanted = C.input(1);
   if (!Wanted || Wanted->rank() != 1 || !isInteger(Wanted->element())) {
     std::vector<int64_t> Dims = C.Options.list<int32_t>(0);
-    if (!C.Options)
+    if (Dims.empty())
       Dims = C.result().Dims;
     if (Dims == std::vector<int64_t>{0})
       Dims.clear();
@@ -110,6 +111,47 @@ static Error scatter(Call &C) {
                       {{"reduction", "add"}}));
 }
 
+/// The places are one number, a list of them, or a row for each value.
+static Error scatterOverDefault(Call &C) {
+  enum : uint8_t { Places, Dims, Values, Default };
+  Value At = C.input(Places);
+  if (At->rank() < 2) {
+    TC_TRY(At, C.reshape(At, {At->Type.count(), 1}));
+  }
+  TC_TRY(Value Filler, C.reshape(C.input(Default), {}));
+  TC_TRY(Value Start, C.op("Expand", {Filler, C.input(Dims)}));
+  TC_TRY(Value Each,
+         C.op("Expand", {C.input(Values), C.list({At->shape()[0]})}));
+  return C.yield(C.op("ScatterND", {Start, At, Each}));
+}
+
+/// \p Matrices with the last axis of \p Diagonals on their diagonals.
+static Error setDiagonals(Call &C, const Value &Matrices,
+                          const Value &Diagonals) {
+  TC_CHECK(C.requireAlike({Matrices, Diagonals}, ops::AnyType));
+  TC_CHECK(C.requireRank(Matrices, 2, "input"));
+  const Shape &Dims = Matrices->shape();
+  size_t Row = Dims.size() - 2;
+  TC_CHECK(C.requireShape(
+      Diagonals,
+      ops::spliced(Dims, Row, Row + 2, sym::min(Dims[Row], Dims[Row + 1])),
+      "diagonal"));
+  return C.yield(Matrices->element(), Dims, [&](Indices I) {
+    Scalar IsOn = equal(index(I[Row]), index(I[Row + 1]));
+    return select(IsOn, C.raw(Diagonals, I.drop_back(), IsOn),
+                  C.raw(Matrices, I));
+  });
+}
+
+static Error diagonalMatrices(Call &C) {
+  Value X = C.input(0);
+  TC_CHECK(C.requireRank(X, 1, "input"));
+  Shape Dims = X->shape();
+  Dims.push_back(X->shape().back());
+  return setDiagonals(
+      C, C.fill(X->element(), Dims, static_cast<double>(C.result().zero())), X);
+}
+
 static Error forward(Call &C, StringRef Name) {
   return C.yield(C.op(Name, C.inputs()));
 }
@@ -125,6 +167,9 @@ ArrayRef<Builtin> shapeBuiltins() {
       {94, "FILL", 2, [](Call &C) { return forward(C, "ConstantOfShape"); }},
       {36, "GATHER", 2, gather},
       {107, "GATHER_ND", 2, [](Call &C) { return forward(C, "GatherND"); }},
+      {113, "MATRIX_DIAG", 1, diagonalMatrices},
+      {115, "MATRIX_SET_DIAG", 2,
+       [](Call &C) { return setDiagonals(C, C.input(0), C.input(1)); }},
       {85, "ONE_HOT", 4, oneHot},
       {96, "RANGE", 3, [](Call &C) { return forward(C, "Range"); }},
       {110, "RANK", 1,
@@ -134,6 +179,7 @@ ArrayRef<Builtin> shapeBuiltins() {
       {22, "RESHAPE", 1, reshapeTensor},
       {122, "SCATTER_ND", 3, scatter},
       {77, "SHAPE", 1, [](Call &C) { return forward(C, "Shape"); }},
+      {68, "SPARSE_TO_DENSE", 4, scatterOverDefault},
       {43, "SQUEEZE", 1, squeeze},
       {69, "TILE", 2, [](Call &C) { return forward(C, "Tile"); }},
       {39, "TRANSPOSE", 2, permute},

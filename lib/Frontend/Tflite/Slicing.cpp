@@ -7,8 +7,7 @@ static Error concatenate(Call &C) {
   TC_TRY(Activation Then, C.activation(1));
   std::vector<Value> Parts = C.inputs();
   for (auto [I, Part] : llvm::enumerate(Parts)) {
-    // Only the u8 kernel takes parts with scales of their own.
-    if (Part && Part->element() == DType::U8 && C.result().isQuantized() &&
+    if (Part && C.operand(I).isQuantized() && C.result().isQuantized() &&
         (C.operand(I).scale() != C.result().scale() ||
          C.operand(I).zero() != C.result().zero())) {
       TC_TRY(Part, C.dequantize(Part, C.operand(I)));
@@ -130,9 +129,10 @@ public:
       else if (has(NewAxis, Entry))
         Dims.emplace_back(1);
       else
-        TC_CHECK(has(Shrinks, Entry) ? pickOne(Begins[Entry])
-                                     : pickRange(Entry, Begins[Entry],
-                                                 Stops[Entry], Strides[Entry]));
+        TC_CHECK(has(Shrinks, Entry)
+                     ? pickOne(Entry, Begins[Entry], Strides[Entry])
+                     : pickRange(Entry, Begins[Entry], Stops[Entry],
+                                 Strides[Entry]));
     }
     keep(Unnamed);
     return C.yield(C.reshape(X, Dims));
@@ -150,7 +150,9 @@ private:
     Axis += Count;
   }
 
-  Error pickOne(const Scalar &Place) {
+  Error pickOne(size_t Entry, Scalar Place, int64_t Stride) {
+    if (has(NoBegin, Entry))
+      Place = index(Stride > 0 ? 0 : -1);
     const Expr Size = X->shape()[Axis];
     Scalar Counted = select(less(Place, 0), Place + index(Size), Place);
     TC_CHECK(C.require(inRange(Counted, Size), "an index is out of range"));
@@ -199,10 +201,15 @@ static Error reverse(Call &C) {
   });
 }
 
+static Error reverseSequences(Call &C) {
+  return C.yield(
+      C.op("ReverseSequence", {C.input(0), C.input(1)},
+           {{"time_axis", C.option(0)}, {"batch_axis", C.option(1)}}));
+}
+
 /// The margins as Pad takes them: all that go before, and then all after.
 static Expected<Value> marginsOf(Call &C) {
-  TC_TRY(Value Columns, C.transpose(C.input(1), {1, 0}));
-  return C.reshape(Columns, {Columns->Type.count()});
+  return C.flattened(C.transpose(C.input(1), {1, 0}));
 }
 
 static Error pad(Call &C) {
@@ -269,6 +276,7 @@ ArrayRef<Builtin> slicingBuiltins() {
       {83, "PACK", 1, pack},
       {34, "PAD", 2, pad},
       {60, "PADV2", 2, pad},
+      {112, "REVERSE_SEQUENCE", 2, reverseSequences},
       {105, "REVERSE_V2", 2, reverse},
       {65, "SLICE", 3, slice},
       {49, "SPLIT", 2, splitEvenly},

@@ -213,9 +213,12 @@ static Error normalizeL2(Call &C) {
     };
     Value Multipliers =
         R.map([&](Indices Row) { return Root(Row).Multiplier; });
-    Value Shifts = R.map([&](Indices Row) { return Root(Row).Shift + 7; });
+    // The result has seven bits of fraction. The u8 kernel adds them first.
+    int Early = C.resultType() == DType::U8 ? 7 : 0;
+    Value Shifts =
+        R.map([&](Indices Row) { return Root(Row).Shift + (7 - Early); });
     return C.yield(C.resultType(), C.input(0)->shape(), [&](Indices I) {
-      return C.stored(fixed::rescale(C.centered(0, R.element(I)),
+      return C.stored(fixed::rescale(C.centered(0, R.element(I)) * (1 << Early),
                                      R.of(Multipliers, I), R.of(Shifts, I)));
     });
   }

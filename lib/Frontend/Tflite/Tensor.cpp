@@ -23,6 +23,11 @@ Error Tensor::error(const Twine &Cause, const Twine &Note) const {
 bool Tensor::isHandle() const { return TypeCode == HandleCode; }
 bool Tensor::isComplex() const { return TypeCode == ComplexCode; }
 
+bool Tensor::holdsFloats() const {
+  std::optional<DType> Type = typeWithCode(TypeCode);
+  return isComplex() || (Type && isFloat(*Type));
+}
+
 bool Tensor::isQuantized() const {
   std::optional<DType> Type = typeWithCode(TypeCode);
   return !Scales.empty() && Type && isInteger(*Type) && bitsOf(*Type) <= 16;
@@ -150,8 +155,7 @@ private:
 } // namespace
 
 Expected<Value> Model::constant(const Tensor &T) const {
-  // No pruned layer comes near this, and a damaged shape could ask for
-  // anything.
+  // No pruned model comes near this, and damaged shapes could ask for anything.
   constexpr int64_t MostGrowth = 1024;
   TC_TRY(TensorType Type, T.type());
   int64_t Count = Type.count().offset();
@@ -159,8 +163,12 @@ Expected<Value> Model::constant(const Tensor &T) const {
   Bytes Data = Contents.share(T.Data);
   if (T.Sparsity && Count > 0) {
     std::optional<std::string> Dense;
-    if (!isPacked(Type.Element) &&
-        Needed / MostGrowth <= std::ssize(Contents.Data))
+    DenseBytes += Needed;
+    if (DenseBytes / MostGrowth > std::ssize(Contents.Data))
+      return T.error(text("the sparse tensors would take over {0} times the "
+                          "size of the file, so it must be damaged",
+                          MostGrowth));
+    if (!isPacked(Type.Element))
       Dense = Densifier(T, bytesOf(Type.Element)).run(Count);
     if (!Dense)
       return T.error("its sparse form does not fit its shape");

@@ -2,61 +2,12 @@
 #include "Frontend/Tflite/Tflite.h"
 
 #include "Frontend/Tflite/Importer.h"
+#include "Frontend/Tflite/Pruning.h"
 
 #include "llvm/ADT/SetVector.h"
 
 namespace tensorc::tflite {
 namespace {
-
-/// The tensors of \p G that \p Names name.
-std::vector<int32_t> tensorsNamed(const Subgraph &G,
-                                  ArrayRef<std::string> Names) {
-  std::vector<int32_t> Numbers;
-  for (const std::string &Name : Names)
-    Numbers.push_back(static_cast<int32_t>(
-        llvm::find_if(G.Tensors,
-                      [&](const Tensor &T) { return T.Name == Name; }) -
-        G.Tensors.begin()));
-  return Numbers;
-}
-
-/// Leaves \p G with what \p Part needs, and with the nodes that set variables.
-Error cut(Subgraph &G, const Cut &Part) {
-  TC_CHECK(Part.check(llvm::map_to_vector(
-      G.Tensors, [](const Tensor &T) { return StringRef(T.Name); })));
-  std::vector<int32_t> Given = tensorsNamed(G, Part.Inputs);
-  if (!Part.Outputs.empty())
-    G.Outputs = tensorsNamed(G, Part.Outputs);
-  std::set<int32_t> Needed(G.Outputs.begin(), G.Outputs.end());
-  std::vector<Node> Kept;
-  for (Node &N : llvm::reverse(G.Nodes)) {
-    // A node that stays for another of its outputs must not replace an input.
-    for (int32_t &Output : N.Outputs) {
-      if (llvm::is_contained(Given, Output)) {
-        G.Tensors.push_back(G.Tensors[Output]);
-        Output = static_cast<int32_t>(G.Tensors.size() - 1);
-      }
-    }
-    bool SetsVariable =
-        N.Code == CallOnce || (N.Code == AssignVariable && Given.empty());
-    if (SetsVariable || llvm::any_of(N.Outputs, [&](int32_t Output) {
-          return Needed.contains(Output);
-        })) {
-      Needed.insert(N.Inputs.begin(), N.Inputs.end());
-      Kept.push_back(std::move(N));
-    }
-  }
-  G.Nodes.assign(Kept.rbegin(), Kept.rend());
-  llvm::erase_if(G.Inputs, [&](int32_t Input) {
-    return !Needed.contains(Input) || llvm::is_contained(Given, Input);
-  });
-  for (auto [Number, Name] : llvm::zip(Given, Part.Inputs)) {
-    if (!Needed.contains(Number))
-      return Cut::unusedInput(Name);
-    G.Inputs.push_back(Number);
-  }
-  return Error::success();
-}
 
 /// One function of a model, with the subgraphs that it can reach.
 class EntryPoint {
@@ -68,7 +19,7 @@ public:
     TC_CHECK(chooseSignature());
     Subgraph &Entry = M.Subgraphs[Names.Entry];
     if (!Options.Part.empty())
-      TC_CHECK(cut(Entry, Options.Part));
+      TC_CHECK(cut(M, Entry, Options.Part));
     Running.insert(&Entry);
     TC_CHECK(reach(Running));
     Initializers = Setup.getArrayRef();
@@ -76,7 +27,7 @@ public:
     for (int32_t Number : Entry.Inputs) {
       TC_TRY(TensorType Type, portType(Number));
       G.Main.Params.push_back(graph::makeValue(
-          Type, InputNames.claim(nameIn(Names.InputNames, Number))));
+          Type, InputNames.claim(takeName(Names.InputNames, Number))));
       G.InputScales[G.Main.Params.back()->Name] = scaleOf(Number);
     }
     return Options.Shapes.apply(G.Main.Params).takeError();
@@ -104,7 +55,7 @@ public:
     for (int32_t Number : Running[0]->Outputs) {
       TC_CHECK(portType(Number).takeError());
       G.OutputNames.push_back(
-          OutputNames.claim(nameIn(Names.OutputNames, Number)));
+          OutputNames.claim(takeName(Names.OutputNames, Number)));
       G.OutputScales[G.OutputNames.back()] = scaleOf(Number);
     }
     if (G.OutputNames.empty())
@@ -166,13 +117,12 @@ private:
     return {T.Scales[0], T.zero()};
   }
 
-  [[nodiscard]] std::string
-  nameIn(const std::map<int32_t, std::string> &Aliases, int32_t Number) const {
-    auto Found = Aliases.find(Number);
-    return Found == Aliases.end() || Found->second.empty() ||
-                   !Options.Part.empty()
+  /// The next of a tensor's names in \p Unused, or else its own.
+  [[nodiscard]] std::string takeName(Aliases &Unused, int32_t Number) const {
+    auto [First, End] = Unused.equal_range(Number);
+    return First == End || First->second.empty() || !Options.Part.empty()
                ? Running[0]->Tensors[Number].Name
-               : Found->second;
+               : Unused.extract(First).mapped();
   }
 
   Model &M;

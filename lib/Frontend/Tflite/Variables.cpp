@@ -1,14 +1,8 @@
 #include "Frontend/Tflite/Variables.h"
 
-#include "Frontend/Tflite/Builtins.h"
 #include "Graph/State.h"
 
 namespace tensorc::tflite {
-
-/// A resource's container and its name.
-static std::pair<std::string, std::string> resourceKey(const Node &Naming) {
-  return {Naming.Options.string(0), Naming.Options.string(1)};
-}
 
 size_t Variables::numberOf(const Node &Naming) {
   auto [It, IsNew] = Resources.try_emplace(resourceKey(Naming), All.size());

@@ -4,7 +4,7 @@
 // handles, and the tensors that recurrent layers write in place.
 #pragma once
 
-#include "Frontend/Tflite/Model.h"
+#include "Frontend/Tflite/Builtins.h"
 #include "Graph/Builder.h"
 
 namespace tensorc::tflite {
@@ -47,7 +47,7 @@ private:
   Expected<size_t> numberIn(const Value &Handle, const Location &Loc) const;
 
   std::vector<Variable> All;
-  std::map<std::pair<std::string, std::string>, size_t> Resources;
+  std::map<ResourceKey, size_t> Resources;
   DenseMap<const Tensor *, size_t> InPlace;
   /// Whether a call assigns through a handle that was passed to a subgraph.
   bool AssignsAny = false;

@@ -45,8 +45,8 @@ tensorc_library(Ops DEPENDS Graph SOURCES
   Ops/Fourier.cpp Ops/Sorting.cpp Ops/Suppression.cpp Ops/Window.cpp)
 
 tensorc_library(Product DEPENDS Graph SOURCES
-  Product/BlockedWeights.cpp Product/Instruction.cpp Product/PackedWeights.cpp Product/Product.cpp
-  Product/Quantization.cpp Product/Signs.cpp)
+  Product/Attention.cpp Product/BlockedWeights.cpp Product/Instruction.cpp Product/PackedWeights.cpp
+  Product/Product.cpp Product/Quantization.cpp Product/Signs.cpp)
 
 tensorc_library(UserKernels DEPENDS Product SOURCES
   UserKernels/KernelsFile.cpp UserKernels/ShapeRules.cpp)

@@ -60,36 +60,21 @@ static Scalar visibilityOf(const Scalar &Score) {
                                               : Scalar();
 }
 
-static bool isSumAlongOneAxis(const Scalar &S) {
-  return S.is(Op::Reduce) && S->Combine == Op::Add && S->Axes.size() == 1 &&
-         S->Type == DType::F32 && S->term().is(Op::Mul);
-}
-
-/// Sets Score and Otherwise, if \p Weight is a softmax along Key.
-static bool matchSoftmax(const Scalar &Weight, Attention &A) {
-  std::vector<Scalar> Inside = collect(Weight, Op::Reduce);
-  auto Peak = llvm::find_if(
-      Inside, [](const Scalar &R) { return R->Combine == Op::Max; });
-  if (Peak == Inside.end() || uses(*Peak, A.Key) ||
-      sym::extentsOf((*Peak)->Axes) != Shape{A.Key.extent()})
-    return false;
-  auto ScoreAt = [&](const Symbol &Key) {
-    return instantiate((*Peak)->term(), (*Peak)->Axes, sym::Expr(Key));
-  };
-  A.Score = ScoreAt(A.Key);
+/// Sets Otherwise, if the weights are a softmax along Key.
+static bool matchSoftmax(Attention &A) {
   Symbol Other("other", A.Key.extent());
   Scalar Softmax =
-      ops::expOfGap(A.Score - *Peak) *
-      (1 / reduce(Op::Add, Other, ops::expOfGap(ScoreAt(Other) - *Peak)));
+      ops::expOfGap(A.Score - A.Peak) *
+      (1 / reduce(Op::Add, Other, ops::expOfGap(A.scoreAt(Other) - A.Peak)));
   Scalar Zero = constant(DType::F32, 0);
   if (A.Score.is(Op::Select) && A.Score->Args[2].isConstant(-HUGE_VAL) &&
-      equivalent(Weight, select(A.Score->Args[0], Softmax, Zero)))
+      equivalent(A.Weight, select(A.Score->Args[0], Softmax, Zero)))
     A.Otherwise = Attention::Fallback::ZeroIfAllHidden;
-  else if (equivalent(Weight,
+  else if (equivalent(A.Weight,
                       select(notEqual(Softmax, Softmax), Zero, Softmax)))
     A.Otherwise = Attention::Fallback::ZeroIfNan;
   else
-    return equivalent(Weight, Softmax);
+    return equivalent(A.Weight, Softmax);
   return true;
 }
 
@@ -120,38 +105,15 @@ std::optional<Attention> Attention::match(Nest N) {
       N.Axes.empty() || contains(N.Value, Op::Checked))
     return std::nullopt;
   N.splitDividedAxes();
-  std::vector<Scalar> Reductions = collect(N.Value, Op::Reduce);
-  Attention A{};
+  std::optional<AttentionProducts> Products = AttentionProducts::match(N.Value);
+  if (!Products)
+    return std::nullopt;
+  Attention A{*Products};
   A.N = N;
-  A.Weighted = Reductions.back();
   A.Channel = N.Axes.back();
-  if (!isSumAlongOneAxis(A.Weighted) ||
-      contains(
-          replace(N.Value, {{A.Weighted.get(), variable(0, DType::F32, 1)}}),
-          Op::Reduce))
-    return std::nullopt;
-  A.Key = A.Weighted->Axes[0];
-  Scalar Weight = A.Weighted->term()->Args[0];
-  A.Values = A.Weighted->term()->Args[1];
-  if (contains(A.Values, Op::Reduce))
-    std::swap(Weight, A.Values);
-  if (contains(A.Values, Op::Reduce) || uses(Weight, A.Channel) ||
-      !matchSoftmax(Weight, A))
-    return std::nullopt;
-
-  Reductions = collect(A.Score, Op::Reduce);
-  if (Reductions.size() != 1 || !isSumAlongOneAxis(Reductions[0]))
-    return std::nullopt;
-  A.Dot = Reductions[0];
-  A.Depth = A.Dot->Axes[0];
-  A.Queries = A.Dot->term()->Args[0];
-  A.Keys = A.Dot->term()->Args[1];
-  if (uses(A.Queries, A.Key))
-    std::swap(A.Queries, A.Keys);
-  if (uses(A.Queries, A.Key) || !A.Depth.extent().isConstant() ||
-      !A.Channel.extent().isConstant() ||
-      A.Channel.extent() * A.Depth.extent() == 0 ||
-      (A.Depth.extent() + A.Channel.extent()).offset() > MostChannels)
+  int64_t Channels = A.Channel.extent().constant().value_or(0);
+  if (uses(A.Weight, A.Channel) || !matchSoftmax(A) || Channels == 0 ||
+      A.Depth.extent().offset() + Channels > MostChannels)
     return std::nullopt;
   // PyTorch scales the keys, of which there are far more than of queries.
   if (A.Keys.is(Op::Mul) && A.Keys->Args[1].is(Op::Const)) {

@@ -3,11 +3,12 @@
 #pragma once
 
 #include "Graph/Graph.h"
+#include "Product/Attention.h"
 #include "Schedule/Nest.h"
 
 namespace tensorc::cpu {
 
-struct Attention {
+struct Attention : AttentionProducts {
   /// Nothing unless \p N is attention in f32 whose innermost axis is the
   /// values' channel, and whose heads have a fixed and modest size.
   static std::optional<Attention> match(loop::Nest N);
@@ -16,15 +17,7 @@ struct Attention {
   static constexpr int64_t MostChannels = 768;
 
   loop::Nest N;
-  Scalar Weighted; ///< The sum that the rest of N is an epilogue of.
-  Scalar Score;    ///< What the softmax takes. It holds Dot.
-  Scalar Dot;      ///< The sum of Queries times Keys.
-  Scalar Queries;
-  Scalar Keys;
-  Scalar Values;
 
-  sym::Symbol Key;     ///< What the softmax and Weighted run along.
-  sym::Symbol Depth;   ///< What Dot runs along.
   sym::Symbol Channel; ///< Of the values and the result.
   /// These two have an extent of one if N lacks them.
   sym::Symbol Query;

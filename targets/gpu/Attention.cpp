@@ -12,22 +12,21 @@ using namespace loop;
 using sym::Expr;
 using sym::Symbol;
 
-/// The one sum of products in the term of \p Outer that varies with its axis.
+/// The reduction in the term of \p Outer that varies with its axis, or null
+/// unless there is just one.
 static Scalar dotIn(const Scalar &Outer) {
   auto Inner = llvm::filter_to_vector(
       collect(Outer->term(), Op::Reduce),
       [&](const Scalar &R) { return uses(R, Outer->Axes[0]); });
-  return Inner.size() == 1 && Inner[0]->Combine == Op::Add &&
-                 Inner[0]->Axes.size() == 1 && Inner[0]->term().is(Op::Mul) &&
-                 !contains(Inner[0]->term(), Op::Reduce)
-             ? Inner[0]
-             : Scalar();
+  return Inner.size() == 1 ? Inner[0] : Scalar();
 }
 
-/// Whether \p Total adds the exponential of each score less \p Peak.
-static bool isDivisorOfSoftmax(const Scalar &Total, const Scalar &Peak) {
-  Scalar Score = instantiate(Peak->term(), Peak->Axes[0], Expr(Total->Axes[0]));
-  return equivalent(Total->term(), ops::expOfGap(Score - Peak));
+/// Whether Total adds the exponential of each score less the peak.
+static bool hasDivisorOfSoftmax(const Attention &A) {
+  return A.Total->Combine == Op::Add && A.Total->Type == DType::F32 &&
+         sym::extentsOf(A.Total->Axes) == Shape{A.Key.extent()} &&
+         equivalent(A.Total->term(),
+                    ops::expOfGap(A.scoreAt(A.Total->Axes[0]) - A.Peak));
 }
 
 /// Sets the largest tile for which \p A fits in \p Bytes of shared memory.
@@ -57,55 +56,38 @@ std::optional<Attention> Attention::match(const Scalar &Value,
                                           const Context &Ctx) {
   constexpr int64_t WidestHead = 256;
   std::vector<Scalar> Outer = outerReductions(Value);
-  if (Outer.size() != 3 || llvm::any_of(Outer, [&](const Scalar &R) {
-        return R->Type != DType::F32 || R->Axes.size() != 1 ||
-               R->Axes[0].extent() != Outer[0]->Axes[0].extent();
-      }))
+  std::optional<AttentionProducts> Products = AttentionProducts::match(Value);
+  if (!Products || Outer.size() != 3 || Outer[0].get() != Products->Peak.get())
     return std::nullopt;
-  Attention A{.Peak = Outer[0], .Total = Outer[1], .Weighted = Outer[2]};
+  Attention A{*Products};
+  A.Total = Outer[1];
   A.DotInPeak = dotIn(A.Peak);
-  A.Dot = dotIn(A.Weighted);
-  const Symbol &KeyAxis = A.Weighted->Axes[0];
-  // The epilogue may read no reduction but the last.
-  Scalar Epilogue =
-      replace(Value, {{A.Weighted.get(), variable(0, DType::F32, 1)}});
-  if (A.Peak->Combine != Op::Max || A.Total->Combine != Op::Add ||
-      A.Weighted->Combine != Op::Add || !A.Weighted->term().is(Op::Mul) ||
-      !A.DotInPeak || !A.Dot || A.Dot->Type != DType::F32 ||
-      contains(Epilogue, Op::Reduce) || !isDivisorOfSoftmax(A.Total, A.Peak) ||
-      !equivalent(instantiate(A.DotInPeak, A.Peak->Axes[0], Expr(KeyAxis)),
-                  A.Dot))
+  A.DotInWeight = dotIn(A.Weighted);
+  if (!A.DotInPeak || !A.DotInWeight || !hasDivisorOfSoftmax(A) ||
+      !equivalent(A.DotInWeight, A.Dot))
     return std::nullopt;
 
-  A.Query = A.Dot->term()->Args[0];
-  A.Key = A.Dot->term()->Args[1];
-  if (uses(A.Query, KeyAxis))
-    std::swap(A.Query, A.Key);
-  A.Weight = A.Weighted->term()->Args[0];
-  A.Value = A.Weighted->term()->Args[1];
-  if (contains(A.Value, Op::Reduce))
-    std::swap(A.Weight, A.Value);
   std::vector<Symbol> Channels;
   for (const Symbol &Axis : Axes) {
-    if (uses(A.Value, Axis) && !uses(A.Weight, Axis))
+    if (uses(A.Values, Axis) && !uses(A.Weight, Axis))
       Channels.push_back(Axis);
     else
-      (uses(A.Key, Axis) || uses(A.Value, Axis) ? A.Batches : A.Queries)
+      (uses(A.Keys, Axis) || uses(A.Values, Axis) ? A.Batches : A.Rows)
           .push_back(Axis);
   }
-  if (uses(A.Query, KeyAxis) || contains(A.Value, Op::Reduce) ||
-      Channels.size() != 1 || A.Queries.empty())
+  if (Channels.size() != 1 || A.Rows.empty())
     return std::nullopt;
   A.Channel = Channels[0];
-  for (const Expr &Width : {A.Channel.extent(), A.Dot->Axes[0].extent()})
+  for (const Expr &Width : {A.Channel.extent(), A.Depth.extent()})
     if (int64_t Size = Width.constant().value_or(0);
         Size == 0 || Size > WidestHead)
       return std::nullopt;
 
-  A.ScoreElement = typeOnMatrixCores(A.Query, A.Key, Ctx, Ctx.UsedPrecision)
+  A.ScoreElement = typeOnMatrixCores(A.Queries, A.Keys, Ctx, Ctx.UsedPrecision)
                        .value_or(DType::F32);
-  A.WeightElement = typeOnMatrixCores(A.Weight, A.Value, Ctx, Ctx.UsedPrecision)
-                        .value_or(DType::F32);
+  A.WeightElement =
+      typeOnMatrixCores(A.Weight, A.Values, Ctx, Ctx.UsedPrecision)
+          .value_or(DType::F32);
   if (!chooseAttentionTile(A, limitsOf(Ctx).SharedBytes))
     return std::nullopt;
   return A;
@@ -121,22 +103,22 @@ public:
                  KernelBuilder &B, const Expr &Block, const Symbol &Thread)
       : A(A), Result(Result), B(B), Thread(Thread),
         Own(Result.tileOf(Block, A.TileQueries, A.valueWidth())),
-        KeyAxis(A.Weighted->Axes[0]), Sharers(Threads / A.TileQueries),
-        Row(sym::floorDiv(Thread, Sharers)), Share(sym::mod(Thread, Sharers)),
-        Queries(B, A.Query, A.Queries, A.Dot->Axes,
+        Sharers(Threads / A.TileQueries), Row(sym::floorDiv(Thread, Sharers)),
+        Share(sym::mod(Thread, Sharers)),
+        Queries(B, A.Queries, A.Rows, A.Depth,
                 {A.TileQueries, A.keyWidth(), A.ScoreElement,
                  /*IsDepthInnermost=*/true, isTf32(A.ScoreElement)}),
-        Keys(B, A.Key, KeyAxis, A.Dot->Axes,
+        Keys(B, A.Keys, A.Key, A.Depth,
              {A.TileKeys, A.keyWidth(), A.ScoreElement, std::nullopt,
               isTf32(A.ScoreElement)}),
-        Values(B, A.Value, A.Channel, KeyAxis,
+        Values(B, A.Values, A.Channel, A.Key,
                {A.valueWidth(), A.TileKeys, A.WeightElement, std::nullopt,
                 isTf32(A.WeightElement)}),
         Scores(sharedTile(B, "scores", DType::F32, A.TileQueries, A.TileKeys)),
         Weights(sharedTile(B, "weights", A.WeightElement, A.TileQueries,
                            A.TileKeys)),
         Query(Own.Batch) {
-    Query.setFlat(A.Queries, Own.Row + Row);
+    Query.setFlat(A.Rows, Own.Row + Row);
   }
 
   void emit() {
@@ -174,7 +156,7 @@ private:
   /// \p Body gets the first key of the tile that is in Scores.
   void forEachTileOfScores(function_ref<void(const Expr &)> Body) {
     Keys.read(Own.Batch, 0, 0);
-    B.loop("keys", sym::ceilDiv(KeyAxis.extent(), A.TileKeys), LoopKind::Serial,
+    B.loop("keys", sym::ceilDiv(A.Key.extent(), A.TileKeys), LoopKind::Serial,
            [&](const Expr &Tile) {
              Keys.write();
              B.barrier();
@@ -194,7 +176,7 @@ private:
     B.loop("key", A.TileKeys / Sharers, LoopKind::Serial, [&](const Expr &N) {
       Expr Column = N * Sharers + Share;
       Body(Column, both(inRange(Own.Row + Row, Result.rows()),
-                        inRange(First + Column, KeyAxis.extent())));
+                        inRange(First + Column, A.Key.extent())));
     });
   }
 
@@ -245,8 +227,8 @@ private:
   void storeWeights(const Expr &First) {
     forEachKey(First, [&](const Expr &Column, const Scalar &Exists) {
       Point P = Query;
-      P.set(KeyAxis, First + Column);
-      P.Known[A.Dot.get()] = inRow(Scores, Column);
+      P.set(A.Key, First + Column);
+      P.Known[A.DotInWeight.get()] = inRow(Scores, Column);
       Scalar Weight = cast(A.WeightElement, P.evaluate(storedForm(A.Weight)));
       Scalar Place = inRow(Weights, Column);
       B.when(
@@ -264,7 +246,6 @@ private:
   KernelBuilder &B;
   Symbol Thread;
   ResultMatrix::Tile Own;
-  Symbol KeyAxis;
   /// So many threads share a row of scores. This one has every so many columns
   /// of Row, from Share on.
   int64_t Sharers;
@@ -291,8 +272,7 @@ bool scheduleAttention(const Nest &N, KernelBuilder &B) {
   if (!A || sym::countOf(N.Axes) == 0)
     return false;
   B.stats().count("GPU attention");
-  ResultMatrix Result{
-      Shared, A->Weighted, A->Batches, A->Queries, {A->Channel}};
+  ResultMatrix Result{Shared, A->Weighted, A->Batches, A->Rows, {A->Channel}};
   B.grid(Result.countTiles(A->TileQueries, A->valueWidth()),
          AttentionBlock::Threads, [&](const Expr &Block, const Expr &Thread) {
            AttentionBlock(*A, Result, B, Block, Thread.asSymbol()).emit();

@@ -1,34 +1,26 @@
 // Attention as one expression, whose scores are never stored.
 #pragma once
 
+#include "Product/Attention.h"
 #include "gpu/Schedules.h"
 
 namespace tensorc::gpu {
 
-/// A sum of values under weights, which come from a softmax over scores, each
-/// of which comes from the dot product of a query and a key.
-struct Attention {
-  /// Nothing unless \p Value, over \p Axes, is such an expression and its tiles
+/// Attention whose weights read a softmax's peak and divisor, in any way.
+struct Attention : AttentionProducts {
+  /// Nothing unless \p Value, over \p Axes, is such attention and its tiles
   /// fit the device.
   static std::optional<Attention>
   match(const Scalar &Value, ArrayRef<sym::Symbol> Axes, const Context &Ctx);
 
-  // The three reductions over the keys.
-  Scalar Peak;     ///< The greatest score.
-  Scalar Total;    ///< The softmax's divisor.
-  Scalar Weighted; ///< The result, but for its epilogue.
+  Scalar Total; ///< The softmax's divisor.
   /// The dot product, as it stands in the terms of Peak and of Weighted.
   Scalar DotInPeak;
-  Scalar Dot;
-  // The factors of Dot and of Weighted.
-  Scalar Query;
-  Scalar Key;
-  Scalar Weight;
-  Scalar Value;
+  Scalar DotInWeight;
 
   std::vector<sym::Symbol> Batches;
-  std::vector<sym::Symbol> Queries; ///< The axes that keys and values ignore.
-  sym::Symbol Channel;              ///< Of the values.
+  std::vector<sym::Symbol> Rows; ///< The axes that keys and values ignore.
+  sym::Symbol Channel;           ///< Of the values.
 
   /// What the two products take their factors as.
   DType ScoreElement = DType::F32;
@@ -39,7 +31,7 @@ struct Attention {
 
   /// The channels of the keys and of the values, padded to whole instructions.
   [[nodiscard]] int64_t keyWidth() const {
-    return sym::alignTo(Dot->Axes[0].extent(), 16).offset();
+    return sym::alignTo(Depth.extent(), 16).offset();
   }
   [[nodiscard]] int64_t valueWidth() const {
     return sym::alignTo(Channel.extent(), 16).offset();

@@ -88,10 +88,9 @@ Error fuseDequantization(graph::Graph &G) {
 /// than queries, and usually just one query.
 static bool hasManyQueries(const Attention &A) {
   constexpr int64_t Fewest = 16;
-  const sym::Expr &Keys = A.Weighted->Axes[0].extent();
-  sym::Expr Queries = sym::countOf(A.Queries);
+  sym::Expr Queries = sym::countOf(A.Rows);
   return sym::estimate(Queries) >= Fewest &&
-         (!sym::isGuessed(Queries) || sym::exactDiv(Queries, Keys));
+         (!sym::isGuessed(Queries) || sym::exactDiv(Queries, A.Key.extent()));
 }
 
 Error fuseAttention(graph::Graph &G, Context &Ctx) {

@@ -147,7 +147,7 @@ Expected<MachineRates> MachineRates::measure(const RunJob &Job,
   Own.Repeat = 1;
   Own.Profile = true;
   TC_CHECK(run::gatherInputs(Own, {}, {}));
-  TC_TRY(Own.Runner, run::buildRunner(Own.Machine, Scratch));
+  TC_TRY(Own.Runner, run::buildRunner(Own.Machine, Own.At, Scratch));
   // Other work on the machine only ever adds time, so the least counts.
   std::vector<int64_t> Least(Own.About.Calls.size(), INT64_MAX);
   for (int Run = 0; Run < Runs; ++Run) {

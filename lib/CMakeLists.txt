@@ -18,8 +18,8 @@ tensorc_library(Tensor DEPENDS Scalar SOURCES
   Tensor/State.cpp Tensor/TensorType.cpp)
 
 tensorc_library(Target DEPENDS Scalar SOURCES
-  Target/CompilerMacros.cpp Target/CpuLists.cpp Target/Descriptions.cpp Target/Platform.cpp
-  Target/Settings.cpp Target/Target.cpp)
+  Target/CompilerMacros.cpp Target/CpuLists.cpp Target/Descriptions.cpp Target/DynamicLinker.cpp
+  Target/Platform.cpp Target/Settings.cpp Target/Target.cpp)
 file(GLOB presets CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/share/targets/*.toml)
 tensorc_embed(tensorcTarget Presets ${presets})
 set_source_files_properties(Target/Settings.cpp PROPERTIES

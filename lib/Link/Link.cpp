@@ -1,6 +1,7 @@
 // Works out lld's arguments for each format, and runs it in this process.
 #include "Link/Lld.h"
 #include "Link/UserFiles.h"
+#include "Target/DynamicLinker.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/Object/ArchiveWriter.h"
@@ -67,22 +68,6 @@ Error runLld(const Platform &On, Arguments All, StringRef Output) {
   return Problem;
 }
 
-static std::string dynamicLinker(const Target &T) {
-  if (T.On->Os == System::Android)
-    return T.On->is64Bit() ? "/system/bin/linker64" : "/system/bin/linker";
-  static constexpr struct {
-    StringRef GlibcPath;
-    StringRef MuslName;
-  } ByArchitecture[] = {{"/lib64/ld-linux-x86-64.so.2", "x86_64"},
-                        {"/lib/ld-linux-aarch64.so.1", "aarch64"},
-                        {"/lib/ld-linux-armhf.so.3", "armhf"},
-                        {"/lib/ld-linux-riscv64-lp64d.so.1", "riscv64"}};
-  auto [Glibc, Musl] = ByArchitecture[static_cast<size_t>(T.On->Arch)];
-  return StringRef(T.Name.Triple).contains("musl")
-             ? text("/lib/ld-musl-{0}.so.1", Musl)
-             : Glibc.str();
-}
-
 static Expected<Arguments> elfArguments(const Job &J, ScratchFolder &Scratch) {
   if (J.Kind == Product::Object && J.Machine.On->hasSystem())
     return Arguments{"--relocatable"};
@@ -108,8 +93,10 @@ static Expected<Arguments> elfArguments(const Job &J, ScratchFolder &Scratch) {
   if (J.Kind == Product::SharedLibrary)
     llvm::append_values(All, "--shared", "--soname=" + J.Soname, "-Bsymbolic");
   else
-    llvm::append_values(All, "--pie",
-                        "--dynamic-linker=" + dynamicLinker(J.Machine));
+    llvm::append_values(
+        All, "--pie",
+        "--dynamic-linker=" +
+            dynamicLinker(*J.Machine.On, J.Machine.Name.Triple));
   if (J.Kind == Product::SharedLibrary && !J.UserFiles.empty()) {
     TC_TRY(std::string Script, Scratch.path("exports.map"));
     TC_CHECK(writeFile(Script, "{ global: __tvm_ffi_*; " +

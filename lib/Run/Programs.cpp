@@ -40,13 +40,18 @@ writeParts(ArrayRef<RuntimePart> Parts, const codegen::Description &About,
   return Paths;
 }
 
-Expected<std::string> buildRunner(const Target &Machine,
+Expected<std::string> buildRunner(Target Machine, const Site &At,
                                   ScratchFolder &Scratch) {
   if (Machine.On->Os == System::Wasm) {
     TC_TRY(std::string Script, Scratch.path("runner.mjs"));
     TC_CHECK(writeFile(Script, scriptSource("Runner.mjs")));
     return Script;
   }
+  // A library loads under glibc and musl alike, but a program needs the one
+  // that is there.
+  if (At.Launcher.empty() && At.Remote.empty() &&
+      Machine.On == findPlatform(hostTriple()))
+    Machine.Name.Triple = hostTriple();
   std::vector<RuntimePart> Parts = partsOfProgram("runner", *Machine.On);
   Parts.push_back(codegen::portablePart("loader", *Machine.On));
   TC_TRY(auto Objects, writeParts(Parts, {}, Scratch));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Link/Link.h"
+#include "Run/Launch.h"
 
 namespace tensorc::run {
 
@@ -9,8 +10,8 @@ namespace tensorc::run {
 /// `tensorc.py`.
 StringRef scriptSource(StringRef Name);
 
-/// Writes the runner in \p Scratch, and returns its path.
-Expected<std::string> buildRunner(const Target &Machine,
+/// Writes the runner for \p At in \p Scratch, and returns its path.
+Expected<std::string> buildRunner(Target Machine, const Site &At,
                                   ScratchFolder &Scratch);
 
 /// The objects that, linked with a model's, make a program that times it.

@@ -117,7 +117,7 @@ Expected<RunResult> runInChild(const RunJob &Job, ScratchFolder &Scratch,
                  "give --python FILE.py, a file that registers it");
   std::string Runner = Job.Runner;
   if (Runner.empty()) {
-    TC_TRY(Runner, buildRunner(Job.Machine, Scratch));
+    TC_TRY(Runner, buildRunner(Job.Machine, Job.At, Scratch));
   }
   TC_TRY(std::string Request, Scratch.path("request"));
 

@@ -1,5 +1,8 @@
 #include "Target/Platform.h"
 
+#include "Target/DynamicLinker.h"
+
+#include "llvm/Support/FileSystem.h"
 #include "llvm/TargetParser/ARMTargetParser.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
@@ -231,6 +234,19 @@ std::string canonicalTriple(const Platform &On, StringRef Written,
   return Usual.str();
 }
 
-std::string hostTriple() { return llvm::sys::getProcessTriple(); }
+std::string hostTriple() {
+  Triple Host(llvm::sys::getProcessTriple());
+  const Platform *On = findPlatform(Host.str());
+  if (!On || On->Os != System::Linux)
+    return Host.str();
+  // A static tensorc also runs on a system whose C library is not its own.
+  auto HasLibrary = [&](const Triple &T) {
+    return llvm::sys::fs::exists(dynamicLinker(*On, T.str()));
+  };
+  Triple Musl = Host;
+  Musl.setEnvironment(On->Arch == Architecture::Arm ? Triple::MuslEABIHF
+                                                    : Triple::Musl);
+  return !HasLibrary(Host) && HasLibrary(Musl) ? Musl.str() : Host.str();
+}
 
 } // namespace tensorc

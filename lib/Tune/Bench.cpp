@@ -33,7 +33,7 @@ Error Bench::start(Input &Model) {
   if (Common.Machine.On->Os == System::BareMetal)
     return error("a bare-metal artifact cannot run by itself, so it cannot be "
                  "tuned");
-  TC_TRY(Common.Runner, run::buildRunner(Common.Machine, Scratch));
+  TC_TRY(Common.Runner, run::buildRunner(Common.Machine, O.Sites[0], Scratch));
   // The scratch files have put LLVM's handler in place by now.
   struct sigaction Gentle = {};
   Gentle.sa_handler = noteInterruption;

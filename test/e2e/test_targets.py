@@ -247,6 +247,13 @@ def test_one_library_loads_under_glibc_and_musl(work):
     assert answers[0] == answers[1] and "This is a 3" in answers[0]
 
 
+def test_run_uses_this_machines_c_library(work):
+    work.tensorc(DIGITS, "-o", "libdigits.so", "--target=x86_64-alpine-linux-musl")
+    # Only glibc's dynamic linker prints this.
+    traced = work.tensorc("run", "libdigits.so", "--dim=batch=1", env={"LD_DEBUG": "files"}).stderr
+    assert "libdigits.so [0];  dynamically loaded by" in traced
+
+
 def test_two_models_in_one_program(work):
     for name, factor in [("twice", 2), ("thrice", 3)]:
         factors = [factor + i for i in range(64)]

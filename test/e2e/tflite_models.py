@@ -349,11 +349,12 @@ def recurrent_variants():
 
 
 def bidirectional():
-    """With the batch first and merged outputs, the interpreter reads past its state's end."""
+    """With the batch first, the interpreter's LSTM reads past its state if it merges the outputs,
+    and its RNN overlooks the backward layer's own input."""
     g, outputs = Graph(), []
     for is_time_major, merges in [(False, False), (True, True)]:
         x = g.input((5, 2, 6) if is_time_major else (2, 5, 6))
-        other = None if merges else g.NEG(x)
+        other = g.NEG(x) if is_time_major else None
         options = {"timeMajor": is_time_major, "mergeOutputs": merges}
         options["shape"] = [(*x.shape[:2], 8)] if merges else [(*x.shape[:2], 4)] * 2
         options["fusedActivationFunction"] = TANH

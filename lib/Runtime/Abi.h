@@ -194,6 +194,7 @@ typedef struct tensorc_shared_pool {
   /* These start as zeros, and belong to the sessions. */
   tensorc_thread_pool pool;
   size_t users;
+  int is_locked;
   void (*keep_awake)(void *context, int is_busy);
   void (*stop)(void *context);
 } tensorc_shared_pool;

@@ -109,8 +109,32 @@ static void modelsShareOnePool(void) {
   }
 }
 
+static void *comeAndGo(void *Options) {
+  for (int Round = 0; Round < 100; ++Round) {
+    tensorc_session *S = NULL;
+    CHECK(dense_create(Options, &S) == TENSORC_OK);
+    CHECK(Round % 10 != 0 || runsCorrectly(dense_run, S));
+    dense_destroy(S);
+  }
+  return NULL;
+}
+
+static void sessionsJoinAPoolFromManyThreads(void) {
+  static tensorc_shared_pool Shared;
+  tensorc_options Options = withThreads(Lanes);
+  pthread_t Threads[Lanes];
+  Shared.header.tag = TENSORC_EXTENSION_SHARED_POOL;
+  Options.next = &Shared;
+  for (int I = 0; I < Lanes; ++I)
+    CHECK(pthread_create(&Threads[I], NULL, comeAndGo, &Options) == 0);
+  for (int I = 0; I < Lanes; ++I)
+    pthread_join(Threads[I], NULL);
+  CHECK(Shared.users == 0 && hasThreads(1));
+}
+
 int main(void) {
   theApplicationLendsItsThreads();
   modelsShareOnePool();
+  sessionsJoinAPoolFromManyThreads();
   return 0;
 }

@@ -337,18 +337,29 @@ static void keepLentThreadsAwake(void *Context, int IsBusy) {
 
 static void stopLentThreads(void *Context) { stopThreads(Context); }
 
-/// Another artifact may have started the threads, and only it can stop them.
-static void stopIfUnused(tensorc_shared_pool *Shared) {
-  if (Shared->users == 0)
+/// Sessions of a shared pool may be created and destroyed on several threads at
+/// once. The lock is a plain int, since any artifact's code may take it.
+static void lockShared(tensorc_shared_pool *Shared) {
+  while (__atomic_exchange_n(&Shared->is_locked, 1, __ATOMIC_ACQUIRE))
+    yieldThread();
+}
+
+/// Stops the threads if no session is left to use them. Another artifact may
+/// have started them, and only it can stop them.
+static void unlockShared(tensorc_shared_pool *Shared) {
+  if (Shared->users == 0 && Shared->pool.context) {
     Shared->stop(Shared->pool.context);
+    Shared->pool = (tensorc_thread_pool){0};
+  }
+  __atomic_store_n(&Shared->is_locked, 0, __ATOMIC_RELEASE);
 }
 
 struct ThreadPool *shareThreads(tensorc_shared_pool *Shared, int32_t Count,
                                 bool FlushSubnormals) {
-  if (Shared->users == 0) {
-    struct ThreadPool *Lent = startThreads(Count, FlushSubnormals);
-    if (!Lent)
-      return NULL;
+  lockShared(Shared);
+  struct ThreadPool *Lent =
+      Shared->users == 0 ? startThreads(Count, FlushSubnormals) : NULL;
+  if (Lent) {
     Shared->pool = (tensorc_thread_pool){
         .threads = Lent->Count, .parallel_for = lendThreads, .context = Lent};
     Shared->keep_awake = keepLentThreadsAwake;
@@ -359,7 +370,7 @@ struct ThreadPool *shareThreads(tensorc_shared_pool *Shared, int32_t Count,
     Pool->Shared = Shared;
     ++Shared->users;
   }
-  stopIfUnused(Shared);
+  unlockShared(Shared);
   return Pool;
 }
 
@@ -371,8 +382,9 @@ void stopThreads(struct ThreadPool *Pool) {
   if (!Pool)
     return;
   if (Pool->Shared) {
+    lockShared(Pool->Shared);
     --Pool->Shared->users;
-    stopIfUnused(Pool->Shared);
+    unlockShared(Pool->Shared);
   } else if (!Pool->Lender.parallel_for) {
     Pool->Stopping = true;
     wakeWorkers(Pool);

@@ -3,11 +3,19 @@
 #define TENSORC_CXX_VERSION 1
 namespace tensorc {
 
+namespace detail {
+template <class T> T &lvalue();
+} // namespace detail
+
 /* Elements that something else owns. */
 template <class T> class span {
 public:
   span() : first_(), size_() {}
   span(T *first, size_t count) : first_(first), size_(count) {}
+  /* From a container or another span. */
+  template <class Range,
+            class = decltype(static_cast<T *>(detail::lvalue<Range>().data()))>
+  span(Range &&all) : first_(all.data()), size_(all.size()) {}
   T *data() const { return first_; }
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
@@ -92,6 +100,12 @@ public:
       -> decltype(void(elements.data()), *this) {
     return bind(name, elements.data(), elements.size(), shape);
   }
+  /* Another library's span, which unlike a container may be a temporary. */
+  template <class View, class = typename View::element_type>
+  owner &input(const char *name, View &&elements,
+               span<const int64_t> shape = span<const int64_t>()) {
+    return bind(name, elements.data(), elements.size(), shape);
+  }
   template <class Range, size_t Rank>
   owner &input(const char *name, Range &&elements,
                const int64_t (&shape)[Rank]) {
@@ -112,6 +126,9 @@ public:
         return refuse(Model::ports()[i].name, "is not given");
       s_.tensors[i].shape = s_.shapes[i];
     }
+    /* After calls through get(), the last outputs may have been freed. */
+    for (size_t i = Model::input_count; i != port_count; ++i)
+      s_.tensors[i] = tensorc_tensor();
     int status =
         Model::invoke(s_.handle, s_.tensors, Model::input_count,
                       s_.tensors + Model::input_count, Model::output_count);

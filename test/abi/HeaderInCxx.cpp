@@ -9,6 +9,7 @@ extern "C" {
 #include "Check.h"
 
 #include <array>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -50,6 +51,34 @@ static void findsShapes() {
   Cache.input("fresh", tensorc::span<float>(Rows.data(), 16), {1, 16});
   CHECK(Cache.run() == TENSORC_OK);
   CHECK(Cache.output_shape("present")[0] == 4);
+
+  const std::array<int64_t, 2> Shape{2, 16};
+  Cache.input("past", std::span(Rows).first(32), Shape);
+  Cache.input("fresh", Rows, std::vector<int64_t>{3, 16});
+  CHECK(Cache.run() == TENSORC_OK);
+  CHECK(Cache.output_shape("present")[0] == 5);
+}
+
+/// Calls through the C functions move the outputs that the owner last saw.
+static void mixesWithTheCFunctions() {
+  std::array<int64_t, 1> Limit{4};
+  tensorc::range_session Range;
+  CHECK(Range.input("limit", Limit).run() == TENSORC_OK);
+  tensorc_tensor Input{.data = Limit.data(),
+                       .device = {},
+                       .ndim = 0,
+                       .dtype = {TENSORC_TYPE_INT, 64, 1},
+                       .shape = nullptr,
+                       .strides = nullptr,
+                       .byte_offset = 0};
+  Limit[0] = 1 << 20;
+  for (int Call = 0; Call < 2; ++Call) {
+    std::array<tensorc_tensor, RANGE_OUTPUT_COUNT> Outputs{};
+    CHECK(range_invoke(Range.get(), &Input, 1, Outputs.data(),
+                       Outputs.size()) == TENSORC_OK);
+  }
+  CHECK(Range.run() == TENSORC_OK);
+  CHECK(Range.output<int64_t>("below").size() == 1 << 20);
 }
 
 static void reportsMistakes() {
@@ -83,6 +112,7 @@ int main() {
   startCountingBlocks();
   takesAnyContainer();
   findsShapes();
+  mixesWithTheCFunctions();
   reportsMistakes();
   CHECK(stopCountingBlocks() == 0);
   CHECK_TEXT(types_describe(), "\"module\":\"types\"");

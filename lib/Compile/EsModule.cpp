@@ -60,9 +60,12 @@ static std::string esTypesText(const codegen::Description &About) {
                  Array == "Uint8Array" ? " | Uint8ClampedArray" : "");
   }
   Text += "}\n\nexport interface Outputs {\n";
+  // A model may list an output twice.
+  llvm::StringSet<> Declared;
   for (const Port &P : About.Outputs)
-    Text += text("  {0}: Tensor<{1}>;\n", jsString(P.Name),
-                 typedArrayFor(P.Type.Element));
+    if (Declared.insert(P.Name).second)
+      Text += text("  {0}: Tensor<{1}>;\n", jsString(P.Name),
+                   typedArrayFor(P.Type.Element));
   return Text + "}\n\n" +
          std::string(embedded::EsModuleFiles["EsModule.d.mts"]);
 }

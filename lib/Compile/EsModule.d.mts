@@ -5,10 +5,10 @@ export interface Tensor<Data> {
 }
 
 /** The shape may be left out if at most one of its axes is dynamic. */
-export type Input<Data> =
-  | Data
-  | readonly number[]
-  | { data: Data | readonly number[]; shape?: readonly number[] };
+export type Input<Data> = Elements<Data> | { data: Elements<Data>; shape?: readonly number[] };
+
+export type Elements<Data> = Data | Element | readonly Element[];
+type Element = number | bigint | boolean;
 
 export type Source = string | URL | BufferSource | Blob | Response | Promise<Response>;
 
@@ -29,5 +29,11 @@ export class TensorcError extends Error {
   readonly status: number;
 }
 
-/** `wasm` is by default the file beside this one. `weights` is the file that --weights wrote, if any. */
-export function load(sources?: { wasm?: Source | WebAssembly.Module; weights?: Source }): Promise<Model>;
+export function load(options?: {
+  /** By default, the file beside this one. */
+  wasm?: Source | WebAssembly.Module;
+  /** The file that --weights wrote, if any. */
+  weights?: Source;
+  /** Chooses the numbers that random operators draw. */
+  seed?: number | bigint;
+}): Promise<Model>;

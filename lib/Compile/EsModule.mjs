@@ -4,9 +4,11 @@ const arrays = {
   u16: Uint16Array, u32: Uint32Array, u64: BigUint64Array,
 };
 const arrayFor = (type) => arrays[type] ?? Uint8Array;
+const alsoTaken = { u8: "Uint8ClampedArray", f16: "Float16Array" };
 // The sizes of tensorc_tensor and tensorc_options in 32-bit words.
 const tensorWords = 10;
 const optionWords = 9;
+const seedTag = 7n;
 
 /** A failed call. `status` is its TENSORC_* code. */
 export class TensorcError extends Error {
@@ -40,6 +42,38 @@ function inferShape(port, length) {
   return port.shape.map((size) => (typeof size === "number" ? size : rest));
 }
 
+/** A typed array would silently wrap or truncate what it cannot hold, so this refuses that. */
+function fromList(port, list) {
+  const Type = arrayFor(port.type);
+  if (!/^([iu](8|16|32|64)|f32|f64|bool)$/.test(port.type))
+    throw new TypeError(`input '${port.name}' is ${port.type}, whose bits must be in a ${Type.name}`);
+  const refuse = (value) => {
+    const what = Array.isArray(value) ? "nested arrays; flatten them, and give the shape" : String(value);
+    throw new TypeError(`input '${port.name}' is ${port.type}, which cannot hold ${what}`);
+  };
+  const isReal = port.type[0] === "f";
+  const isBig = Type.name.startsWith("Big");
+  const data = new Type(list.length);
+  for (const [i, value] of list.entries()) {
+    if (!["number", "bigint", "boolean"].includes(typeof value)) refuse(value);
+    if (!isReal && !Number.isInteger(Number(value))) refuse(value);
+    data[i] = isBig ? BigInt(value) : Number(value);
+    if (!isReal && (data[i] != value || (port.type === "bool" && value > 1))) refuse(value);
+  }
+  return data;
+}
+
+/** The input's elements in their typed array. */
+function elementsOf(port, data) {
+  if (typeof data !== "object") return fromList(port, [data]);
+  if (Array.isArray(data)) return fromList(port, data);
+  // Unlike instanceof, this knows the arrays of another frame too.
+  const kind = data[Symbol.toStringTag];
+  const { name } = arrayFor(port.type);
+  if (kind === name || kind === (alsoTaken[port.type] ?? name)) return data;
+  throw new TypeError(`input '${port.name}' must be a ${name}`);
+}
+
 const byteCount = (shape, bits) => Math.ceil(shape.reduce((a, b) => a * b, bits) / 8);
 
 /** A session of the model. */
@@ -47,11 +81,13 @@ class Model {
   #exports;
   #session = 0;
 
-  constructor(exports, weights) {
+  constructor(exports, weights, seed) {
     this.#exports = exports;
     this.description = JSON.parse(this.#text(this.#call("describe")));
     const options = new Uint32Array(optionWords);
     if (weights) options.set([this.#place(weights), weights.length], 3);
+    // The first of a tensorc_seed's two halves holds its tag and a null pointer.
+    options[8] = this.#place(BigUint64Array.of(seedTag, BigInt(seed)));
     const handle = this.#place(new Uint32Array(1));
     const status = this.#call("create", this.#place(options), handle);
     this.#session = this.#view(Uint32Array, handle, 1)[0];
@@ -87,12 +123,8 @@ class Model {
 
   #tensorFor(port, [code, bits], given, placed) {
     if (given == null) throw new TypeError(`input '${port.name}' is not given`);
-    const Type = arrayFor(port.type);
-    let data = given.data ?? given;
-    if (Array.isArray(data)) data = Type.from(data, bits === 64 && port.type !== "f64" ? BigInt : Number);
-    if (!(data instanceof Type) && !(Type === Uint8Array && data instanceof Uint8ClampedArray))
-      throw new TypeError(`input '${port.name}' must be a ${Type.name}`);
-    const shape = Array.from(given.shape ?? inferShape(port, (data.byteLength * 8) / bits));
+    const data = elementsOf(port, given.data ?? given);
+    const shape = Array.from(given.shape ?? given.dims ?? inferShape(port, (data.byteLength * 8) / bits), Number);
     if (byteCount(shape, bits) !== data.byteLength)
       throw new RangeError(`input '${port.name}' has ${data.length} elements, which is not the shape [${shape}]`);
     const sizes = this.#place(BigInt64Array.from(shape, BigInt), placed);
@@ -106,14 +138,15 @@ class Model {
     return { data: new (arrayFor(port.type))(bytes.buffer), shape };
   }
 
-  run(given) {
+  run(given = {}) {
     const { inputs, outputs } = this.description.signature;
-    const unknown = Object.keys(given).find((name) => !inputs.some((port) => port.name === name));
+    const named = new Map(Object.entries(given));
+    const unknown = [...named.keys()].find((name) => !inputs.some((port) => port.name === name));
     if (unknown !== undefined)
       throw new TypeError(`there is no input '${unknown}': the inputs are ${inputs.map((port) => port.name).join(", ")}`);
     const placed = [];
     try {
-      const tensors = inputs.flatMap((port, i) => this.#tensorFor(port, inputTypes[i], given[port.name], placed));
+      const tensors = inputs.flatMap((port, i) => this.#tensorFor(port, inputTypes[i], named.get(port.name), placed));
       const first = this.#place(Uint32Array.from(tensors), placed);
       const results = this.#place(new Uint32Array(outputs.length * tensorWords), placed);
       this.#check(this.#call("invoke", this.#session, first, inputs.length, results, outputs.length));
@@ -137,10 +170,16 @@ class Model {
   }
 }
 
-export async function load({ wasm = defaultWasm(), weights } = {}) {
+export async function load(options = {}) {
+  const { wasm = defaultWasm(), weights, seed = 0, ...others } = options;
+  // A bare URL or buffer would otherwise load the default file.
+  if (Object.prototype.toString.call(options) !== "[object Object]" || Object.keys(others).length)
+    throw new TypeError("load takes { wasm, weights, seed }");
   const [code, stored] = await Promise.all([
     wasm instanceof WebAssembly.Module ? wasm : bytesOf(wasm).then(WebAssembly.compile),
     weights && bytesOf(weights),
   ]);
-  return new Model((await WebAssembly.instantiate(code)).exports, stored);
+  const { exports } = await WebAssembly.instantiate(code);
+  if (!exports[`${moduleName}_describe`]) throw new TypeError(`this .wasm file does not hold the model '${moduleName}'`);
+  return new Model(exports, stored, seed);
 }

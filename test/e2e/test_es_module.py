@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import tensorc
 from machines import output_of
 from support import DIGITS, EXAMPLES, Net, assert_close, reference
 
@@ -67,6 +68,38 @@ def test_separate_weights_and_errors(work):
     ]
     for part, error in zip(wanted, errors, strict=True):
         assert part in error
+
+
+def test_plain_numbers_are_taken_whole_or_refused(work):
+    model = "input %a: u8[n] input %b: i64[] input %h: f16[m] output %a, %b, %h, %a"
+    work.tensorc(work.save(model), "--target=wasm", "-o", "m.wasm")
+    said = node(
+        work,
+        "m.mjs",
+        """const model = await m.load(), said = [];
+        const good = { a: [0, 255], b: -5, h: new Uint16Array(1) };
+        const changes = [
+          {}, { a: [256] }, { a: [0.5] }, { a: [[1], [2]] }, { b: 2n ** 63n }, { h: [1] }];
+        const calls = changes.map((change) => () => model.run({ ...good, ...change }));
+        for (const attempt of [...calls, () => m.load("other.wasm")])
+          try { const { a, b } = await attempt(); said.push(`${a.data} ${b.data}`); }
+          catch (e) { said.push(e.message); }
+        console.log(JSON.stringify(said));""",
+    )
+    wanted = "0,255 -5", "hold 256", "hold 0.5", "nested", "hold 92233", "whose bits", "load takes"
+    for part, text in zip(wanted, said, strict=True):
+        assert part in text
+    assert (work / "m.d.mts").read_text().count('"a": Tensor') == 1
+
+
+def test_a_seed_draws_what_it_does_in_c(work):
+    model = work.save("%y = RandomUniform() {shape = [8]} output %y")
+    work.tensorc(model, "--target=wasm", "-o", "m.wasm")
+    body = (
+        "console.log(JSON.stringify([...(await m.load({ seed: 2n ** 63n + 5n })).run().y.data]));"
+    )
+    (wanted,) = tensorc.load(work.compile(model), seed=2**63 + 5).run()
+    assert node(work, "m.mjs", body) == wanted.tolist()
 
 
 def test_state(work):

@@ -28,7 +28,9 @@ void attributeFunctions(Function &Before, const Location &Loc, int64_t Call) {
     // Profilers show symbols unless they are asked for more.
     StringRef Last =
         StringRef(Loc.Origins.back().Name).take_back(LongestSuffix);
-    F.setName(F.getName().rtrim("0123456789").rtrim('.') + "." +
+    // The node takes the place of the number that LLVM gave a repeated name.
+    StringRef Unnumbered = F.getName().rtrim("0123456789");
+    F.setName((Unnumbered.consume_back(".") ? Unnumbered : F.getName()) + "." +
               toIdentifier(Last));
   }
 }

@@ -6,6 +6,7 @@
 #include "ResponseFiles.h"
 
 #include "BuiltIns.h"
+#include "Support/Nearest.h"
 #include "Target/CompilerMacros.h"
 #include "Target/Descriptions.h"
 
@@ -46,7 +47,9 @@ public:
                        "List the triples and presets that tensorc knows");
   }
 
-  Expected<Options> parse(std::vector<std::string> Words) {
+  /// \p Typed starts with a subcommand, or with a flag that needs none.
+  Expected<Options> parse(ArrayRef<std::string> Typed) {
+    std::vector<std::string> Words = translateFlags(Typed, describe());
     if (llvm::is_contained(Words, "--print-search-dirs"))
       for (CLI::App *Sub : App.get_subcommands({}))
         for (CLI::Option *Option : Sub->get_options())
@@ -70,7 +73,10 @@ public:
     O.Job = static_cast<Command>(1 + llvm::find(Commands, chosenName()) -
                                  std::begin(Commands));
     C.Available = &builtIns();
-    O.HasCodeFlags = !C.Machine.empty() || !OptLevel.empty() || !Math.empty() ||
+    TargetName Named = C.Machine;
+    if (Named.Device == "cpu")
+      Named.Device.clear();
+    O.HasCodeFlags = !Named.empty() || !OptLevel.empty() || !Math.empty() ||
                      !C.Offload.empty() || !C.TuningRecords.empty() ||
                      C.FlushSubnormals || !CompilerMacros.empty() ||
                      !PrecisionName.empty() || !C.KeptPrecise.empty() ||
@@ -168,7 +174,8 @@ private:
                    "Take the CPU's features from what 'cc -dM -E' wrote")
         ->type_name("FILE");
     Sub.add_option("--device", C.Machine.Device,
-                   "Run on a GPU: opencl, rocm:gfx90a,gfx1100 or cuda:sm_80");
+                   "Run on a GPU: opencl, rocm:gfx90a,gfx1100 or cuda:sm_80; "
+                   "or on the cpu");
     Sub.add_option("-O,--opt-level", OptLevel,
                    "-O0 to -O3, or -Os (default: -O2)")
         ->check(CLI::IsMember({"0", "1", "2", "3", "s"}));
@@ -209,10 +216,11 @@ private:
     Sub.add_option(
            "--pixels", Pixels.Order,
            "Take the picture as bytes, with these channels in each pixel")
-        ->check(CLI::IsMember({"rgb", "bgr", "rgba", "bgra", "gray"}));
+        ->transform(CLI::IsMember({"rgb", "bgr", "rgba", "bgra", "gray"},
+                                  CLI::ignore_case));
     Sub.add_option("--model-channels", Pixels.ModelOrder,
                    "The order that the model was trained on (default: rgb)")
-        ->check(CLI::IsMember({"rgb", "bgr"}));
+        ->transform(CLI::IsMember({"rgb", "bgr"}, CLI::ignore_case));
     Sub.add_option("--pixel-scale", Pixels.Scale,
                    "First multiply each byte by this (default: 1/255)")
         ->type_name("FLOAT");
@@ -382,7 +390,7 @@ private:
         ->each([&R](const std::string &) { R.PrintTop = true; });
     Sub.add_option(
            "--labels", R.Labels,
-           "The same, with the classes' names, one on each line of FILE")
+           "The same, with the classes' names from the lines of FILE, or JSON")
         ->type_name("FILE")
         ->each([&R](const std::string &) { R.PrintTop = true; });
     Sub.add_flag("--profile", R.Profile,
@@ -438,24 +446,39 @@ private:
     auto Flag = llvm::find_if(
         Extras, [](StringRef Word) { return Word.starts_with("-"); });
     if (Flag == Extras.end() || *Flag == "-") {
-      std::string Near = suggest(C.Input, Commands);
+      std::string Near = C.Input == "micro"
+                             ? "for a microcontroller, compile with a --target "
+                               "such as cortex-m4f"
+                             : suggest(C.Input, Commands);
+      if (llvm::is_contained(Commands, C.Input))
+        return usageError("the subcommand '" + C.Input + "' must come first");
       if (!Near.empty())
         return usageError("unknown subcommand '" + C.Input + "'", Near);
       return usageError(
           "there are two inputs, '" + C.Input + "' and '" + Extras[0] + "'",
           "the subcommands are " + llvm::join(ArrayRef(Commands), ", "));
     }
-    std::vector<std::string> Known;
-    for (const CLI::Option *Option : Sub.get_options())
-      for (const std::string &Name : Option->get_lnames())
-        Known.push_back("--" + Name);
     StringRef Name = StringRef(*Flag).split('=').first;
-    std::string Near = adviceFor(Name);
-    if (Near.empty())
-      Near = suggest(Name, llvm::to_vector_of<StringRef>(Known));
-    return usageError("unknown flag '" + Name + "'",
-                      Near.empty() ? "see 'tensorc " + chosenName() + " --help'"
-                                   : Near);
+    return usageError("unknown flag '" + Name + "'", remedyFor(Name));
+  }
+
+  /// What to do about \p Name, a flag that the chosen subcommand lacks.
+  std::string remedyFor(StringRef Name) {
+    std::vector<Subcommand> All = describe();
+    std::vector<StringRef> Own;
+    std::vector<StringRef> Takers;
+    for (const Subcommand &Sub : All)
+      for (const Flag &F : Sub.Flags) {
+        if (Sub.Name == chosenName())
+          Own.emplace_back(F.Spellings.back());
+        if (llvm::is_contained(F.Spellings, Name))
+          Takers.emplace_back(Sub.Name);
+      }
+    if (!Takers.empty())
+      return text("it goes with 'tensorc {0}', and not with '{1}'",
+                  llvm::join(Takers, "' or '"), chosenName());
+    std::string Advice = adviceFor(Name);
+    return Advice.empty() ? offerNearest(Name, Own) : Advice;
   }
 
   Error nameDepfile() {
@@ -478,6 +501,9 @@ private:
       C.Offload = Library.trim();
       C.Machine.Triple = Host.trim().str();
     }
+    C.DropsDevice = C.Machine.Device == "cpu";
+    if (C.DropsDevice)
+      C.Machine.Device.clear();
     if (!C.Machine.Triple.empty()) {
       TC_TRY(Preset Described, readTarget(C.Machine));
       C.Machine = Described.Machine;
@@ -561,13 +587,16 @@ Expected<Options> parseCommandLine(ArrayRef<const char *> Given) {
     Arguments.erase(Arguments.begin());
     Arguments.emplace_back("--help");
   }
+  // tvmc takes -v before the subcommand.
+  if (Arguments.size() > 1 && llvm::is_contained(Commands, Arguments[1]) &&
+      llvm::is_contained({"-v", "-vv", "--verbose"}, StringRef(Arguments[0])))
+    std::swap(Arguments[0], Arguments[1]);
   StringRef First = Arguments[0];
   if (!llvm::is_contained(Commands, First) &&
       !llvm::is_contained({"-h", "--help", "--version"}, First))
     Words.emplace_back("compile");
-  for (StringRef Word : Arguments)
-    Words.push_back(respell(Word));
-  return CommandLine().parse(translateFlags(Words));
+  llvm::append_range(Words, Arguments);
+  return CommandLine().parse(Words);
 }
 
 } // namespace tensorc::driver

@@ -10,6 +10,9 @@ namespace {
 
 constexpr int64_t ConfigFormatVersion = 1;
 constexpr StringRef CommandLineOnly[] = {"config", "help", "input", "output"};
+/// These flags take a list with commas, which a TOML list may stand for.
+constexpr StringRef ListsInOneWord[] = {"cpu", "features", "pixel-mean",
+                                        "pixel-std"};
 
 const Flag *findFlag(ArrayRef<Subcommand> Subs, StringRef Name) {
   for (const Subcommand &Sub : Subs)
@@ -93,13 +96,16 @@ private:
     if (!F)
       return unknownKey(Entry);
     const auto *Kind = std::get_if<TomlValue::Container>(&Entry.Held);
+    bool HasCommas = llvm::is_contained(ListsInOneWord, Name);
     bool IsList = Kind && *Kind == TomlValue::Container::List &&
-                  F->Values == Flag::Takes::Many;
+                  (F->Values == Flag::Takes::Many || HasCommas);
     FlagDefault Default{.Name = F->Name, .Place = Entry.Place};
     for (const TomlValue &Value :
          IsList ? ArrayRef(Entry.Items) : ArrayRef(Entry)) {
       TC_TRY(Default.Values.emplace_back(), word(*F, Value));
     }
+    if (HasCommas)
+      Default.Values = {llvm::join(Default.Values, ",")};
     for (const FlagDefault &Other : Defaults)
       if (llvm::is_contained(F->Excludes, Other.Name) &&
           !llvm::is_contained(Other.Values, "false") &&

@@ -1,13 +1,14 @@
 // What people type who are used to tvmc or clang.
 #pragma once
 
-#include "Support/Diagnostic.h"
+#include "Flags.h"
 
 namespace tensorc::driver {
 
 /// \p Words, which start with the subcommand, with those tools' flags turned
 /// into tensorc's where they mean the same.
-std::vector<std::string> translateFlags(ArrayRef<std::string> Words);
+std::vector<std::string> translateFlags(ArrayRef<std::string> Words,
+                                        ArrayRef<Subcommand> All);
 
 /// What to do in place of \p Flag, which tensorc lacks, or nothing.
 std::string adviceFor(StringRef Flag);

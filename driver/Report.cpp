@@ -1,4 +1,5 @@
 #include "Report.h"
+#include "Labels.h"
 
 #include "Scalar/Arithmetic.h"
 #include "Scalar/Text.h"
@@ -81,17 +82,6 @@ std::vector<int64_t> topOf(const Array &A, int64_t Shown) {
   std::ranges::partial_sort_copy(
       All, Top, [&](int64_t X, int64_t Y) { return Key(X) < Key(Y); });
   return Top;
-}
-
-/// The class of element \p Index of the first output, or nothing.
-std::string labelAt(const RunJob &Job, const Array &First, int64_t Index) {
-  const ClassLabels &Labels = Job.About.Outputs[0].Labels;
-  if (Labels.empty() || First.Type.Dims.empty() ||
-      First.Type.Dims.back() != std::ssize(Labels))
-    return "";
-  size_t Class = Index % std::ssize(Labels);
-  return Labels.Strings.empty() ? std::to_string(Labels.Numbers[Class])
-                                : Labels.Strings[Class];
 }
 
 void printOutput(const Array &A, raw_ostream &OS) {
@@ -192,7 +182,8 @@ void printReport(const RunJob &Job, const RunResult &Result,
     OS << text("{0,8}  {1}\n", "index", escapeControlCharacters(First.Name));
     for (int64_t I : topOf(First, O.TopCount)) {
       std::string Value = numberToText(First.Type.Element, First.at(I));
-      std::string Label = escapeControlCharacters(labelAt(Job, First, I));
+      std::string Label = escapeControlCharacters(
+          labelAt(Job.About.Outputs[0].Labels, First, I));
       OS << (Label.empty() ? text("{0,8}  {1}\n", I, Value)
                            : text("{0,8}  {1,-14}  {2}\n", I, Value, Label));
     }
@@ -231,7 +222,8 @@ json::Object jsonReport(const RunJob &Job, const RunResult &Result,
       Top.push_back(json::Object{
           {"index", I},
           {"value", std::isfinite(Value) ? json::Value(Value) : nullptr}});
-      if (std::string Label = labelAt(Job, First, I); !Label.empty())
+      if (std::string Label = labelAt(Job.About.Outputs[0].Labels, First, I);
+          !Label.empty())
         (*Top.back().getAsObject())["label"] = codegen::jsonText(Label);
     }
     Report["top"] = std::move(Top);

@@ -1,10 +1,10 @@
 // `tensorc run`: gathers an artifact and its inputs, runs it, and reports.
+#include "Labels.h"
 #include "Report.h"
 
 #include "Compile/Compile.h"
 #include "Compile/Setup.h"
 #include "Link/Link.h"
-#include "Support/Text.h"
 #include "Support/Warning.h"
 
 #include "llvm/Support/Path.h"
@@ -55,22 +55,6 @@ static Expected<std::string> obtainLibrary(Input In, CompileOptions O,
   return O.Output;
 }
 
-/// Reads a label from each line, for the last axis of \p Scores.
-static Expected<ClassLabels> readLabels(StringRef Path, const Array &Scores) {
-  TC_TRY(Bytes Contents, readText(Path));
-  ClassLabels Labels;
-  for (StringRef Line : llvm::split(Contents.Data.rtrim(), '\n'))
-    Labels.Strings.push_back(Line.trim().str());
-  int64_t Classes =
-      Scores.Type.Dims.empty() ? 1 : Scores.Type.Dims.back().offset();
-  if (std::ssize(Labels) != Classes)
-    return errorAt(displayName(Path),
-                   text("this has {0}, but output '{1}' has {2} classes",
-                        plural(Labels.size(), "label"), Scores.Name, Classes),
-                   "write one label on each line, in the order of the classes");
-  return Labels;
-}
-
 /// Scripts that were written for tvmc look for its names.
 static std::vector<Array> namedAsByTvmc(std::vector<Array> Outputs) {
   for (auto [Number, A] : llvm::enumerate(Outputs))
@@ -113,7 +97,8 @@ static Error runInput(const Input &In, const Options &O) {
   TC_CHECK(Job.At.checkSuits(*Job.Machine.On));
   if (In.Kind >= Stage::Static && (O.HasCodeFlags || O.Compile.DumpOffloads))
     return usageError(
-        "this artifact is already compiled, so compile flags cannot change it");
+        "this artifact is already compiled, so compile flags cannot change it",
+        "leave them out, or give them with the model");
   TC_TRY(Job.Library, obtainLibrary(In, O.Compile, *Job.Machine.On, Scratch));
   if (O.Compile.DryRun)
     return Error::success();
@@ -131,6 +116,9 @@ static Error runInput(const Input &In, const Options &O) {
                         In.Kind > Stage::OptGraph ? O.Compile.Shapes
                                                   : ShapeOverrides()));
   TC_TRY(auto Wanted, assignArrays(R.Expect, Job.About.Outputs, "output"));
+  if (!R.Labels.empty()) {
+    TC_TRY(Job.About.Outputs[0].Labels, readLabels(R.Labels));
+  }
   constexpr int UsualRepeat = 10;
   Job.Threads = R.Threads;
   Job.Repeat = R.Repeat.value_or(R.PrintTime || R.Profile ? UsualRepeat : 0);
@@ -143,10 +131,10 @@ static Error runInput(const Input &In, const Options &O) {
     TC_CHECK(writeArrays(R.Outputs, In.IsInTarball
                                         ? namedAsByTvmc(Result.Outputs)
                                         : Result.Outputs));
-  if (!R.Labels.empty()) {
-    TC_TRY(Job.About.Outputs[0].Labels,
-           readLabels(R.Labels, Result.Outputs[0]));
-  }
+  if (!R.Labels.empty())
+    TC_CHECK(
+        withPlace(checkLabels(Job.About.Outputs[0].Labels, Result.Outputs[0]),
+                  displayName(R.Labels)));
   narrowToVariant(Job.About, Result.KernelNanoseconds);
   std::optional<MachineRates> Rates = ratesFor(Job, O.Compile, Scratch);
   Error Mismatches = compareOutputs(Result.Outputs, Wanted, R.Allowed);

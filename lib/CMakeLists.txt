@@ -2,7 +2,7 @@
 
 tensorc_library(Support SOURCES
   Support/Diagnostic.cpp Support/Files.cpp Support/Json.cpp Support/Location.cpp
-  Support/Parser.cpp Support/Scratch.cpp Support/SourceFile.cpp
+  Support/Nearest.cpp Support/Parser.cpp Support/Scratch.cpp Support/SourceFile.cpp
   Support/Text.cpp Support/Toml.cpp)
 
 tensorc_library(Sym DEPENDS Support SOURCES
@@ -148,7 +148,8 @@ if(TENSORC_STATIC)
 endif()
 
 tensorc_library(TensorIO DEPENDS Onnx SOURCES
-  TensorIO/Images.cpp TensorIO/Npy.cpp TensorIO/Npz.cpp TensorIO/TensorFiles.cpp)
+  TensorIO/Decoders.cpp TensorIO/Images.cpp TensorIO/Npy.cpp TensorIO/Npz.cpp
+  TensorIO/TensorFiles.cpp)
 tensorc_link_packages(tensorcTensorIO libexif libpng libturbojpeg minizip)
 
 tensorc_library(Run DEPENDS Frontend Link TensorIO SOURCES

@@ -16,6 +16,7 @@ struct CompileOptions {
   std::string Output;
   std::optional<Stage> Emit;
   TargetName Machine;
+  bool DropsDevice = false; ///< --device cpu, which overrides a stage's GPU.
   DeviceFlags Device;
   ShapeOverrides Shapes;
   Cut Part;

@@ -50,12 +50,17 @@ Expected<Preprocessing> Preprocessing::parse(const Flags &Given) {
   if (!Given.Deviation.empty()) {
     TC_TRY(P.Deviation, parseNumbers("--pixel-std", Given.Deviation));
   }
-  if (llvm::is_contained(P.Deviation, 0))
+  if (llvm::any_of(P.Deviation, [](double D) {
+        return !std::isnormal(static_cast<float>(D));
+      }))
     return usageError("--pixel-std cannot be zero");
-  if (Given.Scale.empty() && *llvm::max_element(P.Mean) > 1)
-    return usageError("--pixel-mean is over 1, but pixels are first scaled to "
-                      "lie between 0 and 1",
-                      "for a mean between 0 and 255, add --pixel-scale 1");
+  for (auto [Flag, Numbers] : {std::pair("--pixel-mean", &P.Mean),
+                               std::pair("--pixel-std", &P.Deviation)})
+    if (Given.Scale.empty() && *llvm::max_element(*Numbers) > 1)
+      return usageError(text("{0} is over 1, but pixels are first scaled to "
+                             "lie between 0 and 1",
+                             Flag),
+                        "for numbers between 0 and 255, add --pixel-scale 1");
   return P;
 }
 
@@ -73,9 +78,11 @@ std::string Preprocessing::str() const {
 }
 
 /// Where the channels of \p Input are, if it may be a picture.
-static std::optional<size_t> channelAxis(const Value &Input) {
+static std::optional<size_t> channelAxis(const Value &Input,
+                                         const PortScale &Stored) {
   size_t Rank = Input->rank();
-  if (!isFloat(Input->element()) || Rank < 3)
+  if (Rank < 3 || (!isFloat(Input->element()) &&
+                   Input->element() != DType::U8 && Stored.empty()))
     return std::nullopt;
   for (int64_t Channels : {3, 1})
     for (size_t Axis : {Rank - 3, Rank - 1})
@@ -100,14 +107,25 @@ static Scalar channelOf(const Preprocessing &P, const sym::Expr &Channel,
 }
 
 /// Defines \p Input by a node of \p Into, and returns the pixels that it reads.
+/// \p Stored is what the input's integers stand for, if it is quantised.
 static Expected<Value> preprocess(const Preprocessing &P, const Value &Input,
-                                  graph::Region &Into) {
-  std::optional<size_t> Axis = channelAxis(Input);
+                                  PortScale Stored, graph::Region &Into) {
+  std::optional<size_t> Axis = channelAxis(Input, Stored);
   if (!Axis)
     return error(text("input '{0}' is {1}, which is not a picture", Input->Name,
                       Input->Type.str()),
-                 "--pixels needs floats with 1 or 3 channels, before or after "
-                 "the height and the width; --input-shapes can fix that size");
+                 "--pixels needs floats, bytes or quantised numbers with 1 or "
+                 "3 channels, before or after the height and the width; "
+                 "--input-shapes can fix that size");
+  bool IsFloat = isFloat(Input->element());
+  if (!IsFloat && Stored.empty()) {
+    Preprocessing Plain;
+    if (P.Scale != Plain.Scale || P.Mean != Plain.Mean ||
+        P.Deviation != Plain.Deviation)
+      return error("input '" + Input->Name + "' takes bytes as they are",
+                   "leave out --pixel-scale, --pixel-mean and --pixel-std");
+    Stored.Scale = static_cast<float>(Plain.Scale);
+  }
   int64_t Channels = Input->shape()[*Axis].offset();
   if (std::max(std::ssize(P.Mean), std::ssize(P.Deviation)) > Channels)
     return error("input '" + Input->Name + "' has one channel",
@@ -138,7 +156,11 @@ static Expected<Value> preprocess(const Preprocessing &P, const Value &Input,
     Scalar Level = channelOf(P, At[*Axis], Channels, [&](const sym::Expr &C) {
       return cast(DType::F32, B.raw(Pixels, InPixels(At, C)));
     });
-    return Level * B.read(Factor, At[*Axis]) - B.read(Offset, At[*Axis]);
+    Scalar Real = Level * B.read(Factor, At[*Axis]) - B.read(Offset, At[*Axis]);
+    // The cast to an integer saturates.
+    return IsFloat ? Real
+                   : apply(Op::Round, Real / double{Stored.Scale}) +
+                         static_cast<double>(Stored.ZeroPoint);
   });
   Input->Name += "_normalized";
   Input->Producer = Into.Nodes.back().get();
@@ -151,7 +173,9 @@ Error Preprocessing::applyTo(graph::Graph &G) const {
   std::vector<std::string> Chosen = Inputs;
   for (const Value &Input : G.Main.Params) {
     All.emplace_back(Input->Name);
-    if (Inputs.empty() && (G.Main.Params.size() == 1 || channelAxis(Input)))
+    if (Inputs.empty() &&
+        (G.Main.Params.size() == 1 ||
+         channelAxis(Input, G.InputScales.lookup(Input->Name))))
       Chosen.push_back(Input->Name);
   }
   std::string Listed = "the inputs are " + llvm::join(All, ", ");
@@ -165,7 +189,9 @@ Error Preprocessing::applyTo(graph::Graph &G) const {
   for (Value &Input : G.Main.Params) {
     if (!llvm::is_contained(Chosen, Input->Name))
       continue;
-    TC_TRY(Input, preprocess(*this, Input, Before));
+    PortScale Stored = G.InputScales.lookup(Input->Name);
+    G.InputScales.erase(Input->Name);
+    TC_TRY(Input, preprocess(*this, Input, Stored, Before));
   }
   graph::Builder(Before).splice(G.Main);
   G.Main.Nodes = std::move(Before.Nodes);

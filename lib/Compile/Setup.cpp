@@ -25,6 +25,8 @@ Settings withFlags(Settings S, const CompileOptions &O) {
                                                     : O.Machine.Device};
   else
     S.Machine.refine(O.Machine);
+  if (O.DropsDevice)
+    S.Machine.Device.clear();
   if (!O.ModuleName.empty())
     S.ModuleName = O.ModuleName;
   S.OptLevel = O.OptLevel.value_or(S.OptLevel);
@@ -79,6 +81,8 @@ static Expected<Settings> builtInSettings(const Input &In,
     TC_TRY(bool Matches, listsVariants(O.Machine, *Asked.On, About.Variants));
     HasSameCpu = Matches && (HasSameCpu || !About.Variants.empty());
   }
+  if (O.DropsDevice)
+    Asked.Name.Device.clear();
   if (Had.On != Asked.On || Had.Name.Device != Asked.Name.Device || !HasSameCpu)
     return usageError("this file's code is already generated for " +
                           S.Machine.str(),
@@ -86,8 +90,9 @@ static Expected<Settings> builtInSettings(const Input &In,
   S.AllowedPrecision = About.UsedPrecision;
   S.Preprocessing = About.Preprocessing;
   S.DebugInfo = About.HasDebugInfo;
-  if (O.DebugInfo.value_or(false) && !S.DebugInfo)
-    return usageError("this file's code is already generated without -g",
+  if (O.DebugInfo.value_or(S.DebugInfo) != S.DebugInfo)
+    return usageError(text("this file's code is already generated {0} -g",
+                           S.DebugInfo ? "with" : "without"),
                       "resume from opt-loops or earlier to change that");
   S.FlushSubnormals = About.FlushesSubnormals;
   if (O.FlushSubnormals.value_or(S.FlushSubnormals) != S.FlushSubnormals &&

@@ -1,6 +1,7 @@
 // A run's inputs: read from files, or filled in.
 #include "Run/Run.h"
 #include "Scalar/Arithmetic.h"
+#include "Support/Warning.h"
 #include "TensorIO/Images.h"
 
 #include <random>
@@ -90,9 +91,22 @@ static Error bindDimensions(RunJob &Job, ArrayRef<std::optional<Array>> Given,
   return Error::success();
 }
 
+/// Gives each dimension that has no size the one that it was scheduled for.
+static void guessDimensions(RunJob &Job) {
+  for (const sym::Symbol &Dimension : Job.About.Dimensions) {
+    int64_t Guess = Dimension.typical().Value;
+    if (Guess != 0 && Job.Dimensions.try_emplace(Dimension.key(), Guess).second)
+      warn("",
+           text("the dimension '{0}' is dynamic, and is taken to be {1}",
+                Dimension.name(), Guess),
+           "to choose its size, give --inputs or --typical-dim");
+  }
+}
+
 /// Sets the inputs and the dimensions of one call from \p Files.
 static Error gatherCall(RunJob &Job, ArrayRef<std::string> Files,
-                        StringRef FillMode, const ShapeOverrides &Shapes) {
+                        const InputOptions &O, const ShapeOverrides &Shapes) {
+  StringRef FillMode = O.FillMode;
   TC_TRY(auto Given, assignArrays(Files, Job.About.Inputs, "input"));
   for (auto [P, A] : llvm::zip(Job.About.Inputs, Given)) {
     if (!A || !A->IsImage)
@@ -100,6 +114,8 @@ static Error gatherCall(RunJob &Job, ArrayRef<std::string> Files,
     TC_TRY(A, fitImage(*A, P, Job.About.pixels()));
   }
   TC_CHECK(bindDimensions(Job, Given, Shapes));
+  if (O.GuessesSizes)
+    guessDimensions(Job);
   std::mt19937_64
       Random; // NOLINT(bugprone-random-generator-seed): runs repeat.
   for (auto [Declared, A] : llvm::zip(Job.About.Inputs, Given)) {
@@ -144,10 +160,10 @@ Error gatherInputs(RunJob &Job, const InputOptions &O,
                       "compile it with --state");
   for (const sym::Symbol &Dimension : Job.About.StateDimensions)
     Job.Dimensions[Dimension.key()] = 0;
-  TC_CHECK(gatherCall(Job, O.Files, O.FillMode, Shapes));
+  TC_CHECK(gatherCall(Job, O.Files, O, Shapes));
   for (const std::string &File : O.LaterCalls) {
     advanceState(Job);
-    TC_CHECK(gatherCall(Job, File, O.FillMode, {}));
+    TC_CHECK(gatherCall(Job, File, O, {}));
   }
   return Error::success();
 }

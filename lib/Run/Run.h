@@ -13,6 +13,8 @@ struct InputOptions {
   std::string FillMode{};           ///< For the inputs that no file has.
   /// A file for each further call of the same session, from --then.
   std::vector<std::string> LaterCalls{};
+  /// Whether a size that nothing gives is the compiler's guess, or an error.
+  bool GuessesSizes = false;
 };
 
 struct Tolerances {

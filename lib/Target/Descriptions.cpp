@@ -1,10 +1,13 @@
 #include "Target/Descriptions.h"
 
 #include "Support/Embedded.h"
+#include "Support/Nearest.h"
 #include "Support/Text.h"
 #include "Support/Toml.h"
+#include "Support/Warning.h"
 
 #include "llvm/Support/Path.h"
+#include "llvm/TargetParser/Triple.h"
 
 namespace tensorc {
 namespace embedded {
@@ -165,6 +168,7 @@ static Error applyTvmOptions(TargetName &Machine, ArrayRef<StringRef> Words) {
   StringRef Abi;
   for (StringRef Word : Words) {
     auto [Key, Value] = Word.ltrim('-').split('=');
+    Value = Value.trim("'\"");
     if (Key == "mtriple" || Key == "target") {
       Machine.Triple = Value;
     } else if (Key == "mcpu" || Key == "arch") {
@@ -173,12 +177,15 @@ static Error applyTvmOptions(TargetName &Machine, ArrayRef<StringRef> Words) {
       Machine.refine({.Features = Value.str()});
     } else if (Key == "mfloat-abi" || Key == "mabi") {
       Abi = Value;
+    } else if (Key == "libs") {
+      return error("unknown option '" + Word + "' in the target",
+                   "leave it out, or give --offload dnnl");
     } else if (!llvm::is_contained(Ignored, Key)) {
       std::vector<StringRef> Known{"mtriple", "mcpu", "mattr", "mfloat-abi",
                                    "mabi"};
       llvm::append_range(Known, Ignored);
       return error("unknown option '" + Word + "' in the target",
-                   suggest(Key, Known));
+                   offerNearest(Key, Known));
     }
   }
   return Abi.empty() ? Error::success() : applyAbi(Machine, Abi);
@@ -191,6 +198,43 @@ static StringRef deviceNamed(StringRef Word) {
   if (Word == "nvptx64-nvidia-cuda" || Word == "nvptx")
     return "cuda";
   return llvm::is_contained({"cuda", "opencl", "rocm"}, Word) ? Word : "";
+}
+
+/// Apple's triples may name the oldest system that the code must run on.
+static void warnOfOldSystem(StringRef Written, const Platform &On) {
+  auto Parsed = [](StringRef Name) {
+    return llvm::Triple(llvm::Triple::normalize(Name));
+  };
+  llvm::VersionTuple Asked = Parsed(Written).getOSVersion();
+  llvm::VersionTuple Least = Parsed(On.Triple).getOSVersion();
+  if (!Asked.empty() && Asked < Least)
+    warn("", text("'{0}' asks for version {1}, but the code needs {2} or later",
+                  Written, Asked.getAsString(), Least.getMajor()));
+}
+
+/// What may have been meant by \p Written, which is no triple of tensorc's.
+static std::string adviceForTarget(StringRef Written) {
+  // Yocto and OpenWrt leave the float ABI out of their triples.
+  std::string Hard = Written.str() + "hf";
+  if (StringRef Start = Written; Start.consume_back("muslgnueabi"))
+    Hard = Start.str() + "musleabihf";
+  if (findPlatform(Hard))
+    return "Linux on 32-bit Arm needs the hard-float ABI; for that, give '" +
+           Hard + "'";
+  // These are TVM's kinds of target.
+  StringRef Kind =
+      Written.take_until([](char C) { return C == ' ' || C == ','; });
+  if (llvm::is_contained({"c", "cmsis-nn", "ethos-u"}, Kind))
+    return "for a microcontroller, give a preset such as cortex-m55, and write "
+           "a .o file";
+  if (llvm::is_contained({"metal", "vulkan", "webgpu", "tensorrt"}, Kind))
+    return "for a GPU, give --device opencl, cuda or rocm";
+  if (Kind.starts_with("{") || Written.ends_with(".json"))
+    return "write TVM's target as a string, as in \"llvm -mcpu=haswell\"";
+  std::vector<StringRef> Known = presetNames();
+  for (const Platform &P : allPlatforms())
+    Known.push_back(P.Triple);
+  return offerNearest(Written, Known);
 }
 
 static Expected<Preset> readHost(StringRef Written) {
@@ -211,21 +255,24 @@ static Expected<Preset> readHost(StringRef Written) {
     Machine.Triple = hostTriple();
     TC_CHECK(applyTvmOptions(Machine, ArrayRef(Words).drop_front()));
   }
-  if (findPlatform(Machine.Triple))
-    return Preset{.Machine = Machine};
-  std::vector<StringRef> Known = presetNames();
-  for (const Platform &P : allPlatforms())
-    Known.push_back(P.Triple);
-  std::string Near = suggest(Machine.Triple, Known);
-  // Yocto leaves the float ABI out of its triples.
-  if (findPlatform(Machine.Triple + "hf"))
-    Near = "Linux on 32-bit Arm needs the hard-float ABI; for that, give '" +
-           Machine.Triple + "hf'";
-  return error("cannot generate code for the target '" + Machine.Triple + "'",
-               Near.empty() ? "'tensorc targets' lists the targets" : Near);
+  const Platform *On = findPlatform(Machine.Triple);
+  if (!On)
+    return error("cannot generate code for the target '" + Machine.Triple + "'",
+                 adviceForTarget(Machine.Triple));
+  warnOfOldSystem(Machine.Triple, *On);
+  return Preset{.Machine = Machine};
 }
 
 Expected<Preset> readTarget(const TargetName &Flags) {
+  // TVM lists a device before its host, as in "cuda, llvm".
+  if (auto [First, Host] = StringRef(Flags.Triple).split(',');
+      !deviceNamed(llvm::getToken(First).first).empty() &&
+      Host.ltrim().starts_with("llvm")) {
+    TC_TRY(Preset Gpu,
+           readTarget({.Triple = First.str(), .Device = Flags.Device}));
+    return readTarget({Host.trim().str(), Flags.Cpu, Flags.Features,
+                       Flags.Traits, Gpu.Machine.Device});
+  }
   SmallVector<StringRef> Words;
   llvm::SplitString(Flags.Triple, Words);
   StringRef Device = Words.empty() ? "" : deviceNamed(Words[0]);

@@ -170,13 +170,11 @@ static StringRef armPlatformName(const Triple &T) {
   bool IsVersionless = T.getArchName() == "arm" || T.getArchName() == "thumb";
   if (IsBare && (IsVersionless || !microcontrollerOf(Version).LeastCpu.empty()))
     return "bare-arm";
+  if (!IsVersionless && llvm::ARM::parseArchVersion(T.getArchName()) < 7)
+    return "";
   if (T.isAndroid())
     return "android-armv7";
-  return T.isOSLinux() && T.isHardFloatABI() &&
-                 (IsVersionless ||
-                  llvm::ARM::parseArchVersion(T.getArchName()) >= 7)
-             ? "linux-armv7"
-             : "";
+  return T.isOSLinux() && T.isHardFloatABI() ? "linux-armv7" : "";
 }
 
 static StringRef platformName(const Triple &T) {
@@ -184,7 +182,8 @@ static StringRef platformName(const Triple &T) {
   case Triple::x86_64:
     return x86PlatformName(T);
   case Triple::aarch64:
-    return arm64PlatformName(T);
+    // arm64e and arm64ec have calling conventions of their own.
+    return T.isArm64e() || T.isWindowsArm64EC() ? "" : arm64PlatformName(T);
   case Triple::arm:
   case Triple::thumb:
     return armPlatformName(T);
@@ -228,6 +227,9 @@ std::string canonicalTriple(const Platform &On, StringRef Written,
   Triple Usual(Triple::normalize(On.Triple));
   if (Asked.isMusl())
     Usual.setEnvironment(Asked.getEnvironment());
+  // OpenWrt's tools also have short names, which leave out its C library.
+  if (Written.ends_with("-openwrt-linux"))
+    Usual.setEnvironment(Triple::Musl);
   return Usual.str();
 }
 

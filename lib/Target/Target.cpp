@@ -2,6 +2,8 @@
 #include "Target/CpuLists.h"
 #include "Target/Descriptions.h"
 
+#include "Support/Nearest.h"
+
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
@@ -241,7 +243,7 @@ readFeatures(StringRef List, const llvm::MCSubtargetInfo &Info) {
     Feature.consume_front("+");
     if (!llvm::is_contained(Known, Feature))
       return error("unknown CPU feature '" + Feature + "'",
-                   suggest(Feature, Known));
+                   offerNearest(Feature, Known));
     Features.push_back(Sign + Feature.str());
   }
   return Features;
@@ -261,6 +263,33 @@ static TargetName withoutExtensions(TargetName Name, const Platform &On) {
   Name.Features = joined(Features, Name.Features);
   Name.Cpu = Cpu.str();
   return Name;
+}
+
+static std::unique_ptr<llvm::MCSubtargetInfo>
+subtargetOf(const llvm::Triple &Triple, StringRef Cpu, StringRef Features) {
+  std::string Ignored;
+  return std::unique_ptr<llvm::MCSubtargetInfo>(
+      llvm::TargetRegistry::lookupTarget(Triple, Ignored)
+          ->createMCSubtargetInfo(Triple, Cpu, Features));
+}
+
+/// What may have been meant by \p Cpu, which \p Info's architecture lacks.
+static std::string adviceForCpu(StringRef Cpu,
+                                const llvm::MCSubtargetInfo &Info) {
+  for (const auto &Feature : Info.getAllProcessorFeatures())
+    if (Cpu == Feature.Key)
+      return text("that is a feature: give --features=+{0}", Cpu);
+  for (const Platform &Other : allPlatforms()) {
+    initializeBackEnd(Other);
+    llvm::Triple Triple(llvm::Triple::normalize(Other.Triple));
+    if (subtargetOf(Triple, Other.BaselineCpu, "")->isCPUStringValid(Cpu))
+      return text("that CPU has the architecture {0}: give a --target for it",
+                  Other.Triple.split('-').first);
+  }
+  std::vector<StringRef> Known;
+  for (const auto &Processor : Info.getAllProcessorDescriptions())
+    Known.emplace_back(Processor.Key);
+  return offerNearest(Cpu, Known);
 }
 
 Expected<Target> resolveTarget(const TargetName &Name) {
@@ -292,20 +321,13 @@ Expected<Target> resolveTarget(const TargetName &Name) {
   initializeBackEnd(*On);
   llvm::Triple Triple(canonicalTriple(*On, Written, Cpu));
   auto Describe = [&](StringRef Processor, StringRef Features) {
-    std::string Ignored;
-    return std::unique_ptr<llvm::MCSubtargetInfo>(
-        llvm::TargetRegistry::lookupTarget(Triple, Ignored)
-            ->createMCSubtargetInfo(Triple, Processor, Features));
+    return subtargetOf(Triple, Processor, Features);
   };
   std::unique_ptr<llvm::MCSubtargetInfo> Baseline =
       Describe(On->BaselineCpu, "");
-  if (!Baseline->isCPUStringValid(Cpu)) {
-    std::vector<StringRef> Known;
-    for (const auto &Processor : Baseline->getAllProcessorDescriptions())
-      Known.emplace_back(Processor.Key);
+  if (!Baseline->isCPUStringValid(Cpu))
     return error("unknown CPU '" + Cpu + "' for " + Written,
-                 suggest(Cpu, Known));
-  }
+                 adviceForCpu(Cpu, *Baseline));
   TC_TRY(auto Features, readFeatures(Name.Features, *Baseline));
   if (IsNative) {
     std::vector<std::string> Own =

@@ -32,7 +32,7 @@ static Expected<std::vector<Array>> decodeFile(StringRef Path) {
   const Bytes &File = Source.Contents;
   TC_CHECK(refusePlaceholder(File.Data));
   if (isImage(File.Data)) {
-    TC_TRY(Array Picture, readImage(File.Data));
+    TC_TRY(Array Picture, readImage(File.Data, displayName(Path)));
     return std::vector{Picture};
   }
   // minizip cannot open an archive with no members.
@@ -50,8 +50,12 @@ static Expected<std::vector<Array>> decodeFile(StringRef Path) {
     TC_TRY(Array A, readNpy(File));
     return std::vector{A};
   }
-  if (extensionOf(Path) != ".pb")
-    return error("this is not an npy, npz, pb, PNG or JPEG file");
+  if (extensionOf(Path) != ".pb") {
+    TC_CHECK(refuseOtherImage(File.Data));
+    return error(File.Data.empty()
+                     ? "this file is empty"
+                     : "this is not an npy, npz, pb, PNG or JPEG file");
+  }
   TC_TRY(graph::Value V, onnx::readTensor(Source, File.Data));
   return std::vector{Array{"", V->Type, V->Data->materialize()}};
 }

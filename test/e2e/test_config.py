@@ -76,7 +76,7 @@ def test_one_file_serves_every_subcommand(work):
         ("module_name = 'x'", "did you mean 'module-name'?"),
         ("[compile]", "c.toml:2:2: error: unknown key 'compile'"),
         ("cpu = haswell", "c.toml:2:7: error: this is not TOML"),
-        ("cpu = ['a']", "c.toml:2:1: error: 'cpu' must be one string"),
+        ("target = ['a']", "c.toml:2:1: error: 'target' must be one string"),
         ("dim = [true]", "c.toml:2:8: error: 'dim' must be a string, or a list"),
         ("verbose = 'no'", "c.toml:2:1: error: 'verbose' must be true or false"),
         ("math = 'fast'", "c.toml:2:1: error: --math: fast not in {default,strict}"),

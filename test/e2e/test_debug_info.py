@@ -28,6 +28,11 @@ def test_each_kernels_addresses_name_its_node(work, target):
     output_of("llvm-dwarfdump-22", "--verify", library)
 
 
+def test_each_cpus_symbols_keep_its_name(work):
+    symbols = output_of("llvm-nm-22", work.compile(twins()[1], "-g", "--cpu=x86-64-v2,x86-64-v3"))
+    assert {*re.findall(r"\.(x86\w+)\._encoder_query", symbols)} == {"x86_64_v2", "x86_64_v3"}
+
+
 def test_results_frames_and_stages(work):
     net, model = twins()
     work.tensorc(work.save(model), "-g", "-o", "m.graph")
@@ -36,6 +41,7 @@ def test_results_frames_and_stages(work):
     assert_close(work.load(work / "m.ll").run(**net.feeds), reference(model, net.feeds))
     work.tensorc("m.graph", "-g0", "-o", "plain.ll")
     assert "without -g" in work.tensorc("plain.ll", "-g", "-o", "m.so", status=2).stderr
+    assert "with -g" in work.tensorc("m.ll", "-g0", "-o", "m.so", status=2).stderr
 
 
 @pytest.mark.parametrize(

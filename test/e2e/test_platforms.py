@@ -64,6 +64,7 @@ def test_androids_code_runs_under_glibc(work, android, linux, launcher):
         ("aarch64-poky-linux", "aarch64-unknown-linux-gnu"),
         ("aarch64-fsl-linux", "aarch64-unknown-linux-gnu"),
         ("aarch64-openwrt-linux-musl", "aarch64-unknown-linux-musl"),
+        ("aarch64-openwrt-linux", "aarch64-unknown-linux-musl"),
         ("aarch64-buildroot-linux-gnu", "aarch64-unknown-linux-gnu"),
         ("aarch64-apple-ios-sim", "arm64-apple-ios14.0.0-simulator"),
         ("armv7a-linux-androideabi24", "armv7a-unknown-linux-android"),
@@ -77,6 +78,18 @@ def test_spellings(work, written, meant):
     )
 
 
-def test_a_triple_without_its_float_abi(work):
-    refusal = work.tensorc(DIGITS, "--target=arm-poky-linux-gnueabi", "-o", "m.so", status=1)
-    assert "give 'arm-poky-linux-gnueabihf'" in refusal.stderr
+@pytest.mark.parametrize(
+    "triple, status, message",
+    [
+        ("arm-poky-linux-gnueabi", 1, "give 'arm-poky-linux-gnueabihf'"),
+        ("arm-openwrt-linux-muslgnueabi", 1, "give 'arm-openwrt-linux-musleabihf'"),
+        ("arm64e-apple-ios", 1, "cannot generate code"),
+        ("arm64ec-windows-msvc", 1, "cannot generate code"),
+        ("armv5te-linux-androideabi", 1, "cannot generate code"),
+        ("x86_64-apple-macos10.15", 0, "the code needs 11 or later"),
+    ],
+)
+def test_a_triple_is_not_silently_taken_for_another(work, triple, status, message):
+    assert (
+        message in work.tensorc(DIGITS, "--target", triple, "-o", "m.graph", status=status).stderr
+    )

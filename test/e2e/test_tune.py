@@ -95,7 +95,8 @@ def test_records_that_do_not_apply(work):
 
 def test_dynamic_shapes_stay_dynamic(work):
     model, feeds, expected = dense(work, names={0: "batch"})
-    assert "give --inputs" in tune(work, model, 2, status=1).stderr
+    guessing = work.tensorc("tune", model, "-###", "-o", "unused.jsonl").stderr
+    assert "is taken to be 128" in guessing and "give --inputs" in guessing
     run(work, model, feeds)
     tune(work, model, 2, "--inputs=in.npz")
     force(work, trials(work)[0])

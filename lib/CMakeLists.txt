@@ -33,11 +33,11 @@ tensorc_library(Ops DEPENDS Graph SOURCES
   Ops/Activations.cpp Ops/Attention.cpp Ops/Attributes.cpp Ops/Axes.cpp
   Ops/BlockQuantized.cpp Ops/Casts.cpp Ops/ConvTranspose.cpp Ops/Convolution.cpp Ops/Definition.cpp
   Ops/Einsum.cpp Ops/FusedLayers.cpp Ops/FusedNormalization.cpp Ops/GroupQueryAttention.cpp
-  Ops/Lacking.cpp Ops/MultiHeadAttention.cpp
+  Ops/Lacking.cpp Ops/MultiHeadAttention.cpp Ops/RotaryEmbedding.cpp
   Ops/Elementwise.cpp Ops/Gather.cpp Ops/Loss.cpp Ops/Matrix.cpp
   Ops/Normalization.cpp Ops/Operators.cpp Ops/Ordering.cpp Ops/Pooling.cpp
   Ops/Quantization.cpp Ops/QuantizedLayers.cpp Ops/Random.cpp Ops/Rearranging.cpp
-  Ops/Recurrent.cpp Ops/Reduction.cpp Ops/Resize.cpp Ops/Sampling.cpp
+  Ops/Recurrent.cpp Ops/RecurrentDecoders.cpp Ops/Reduction.cpp Ops/Resize.cpp Ops/Sampling.cpp
   Ops/Scatter.cpp Ops/Selection.cpp Ops/Shape.cpp Ops/Signal.cpp Ops/Slicing.cpp
   Ops/Classical.cpp Ops/Forest.cpp Ops/ForestTable.cpp Ops/LinearModels.cpp
   Ops/Preprocessing.cpp Ops/Trees.cpp

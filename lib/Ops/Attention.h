@@ -23,6 +23,13 @@ Value joinHeads(Definition &D, const Value &X);
 Expected<Value> appendToCache(Definition &D, const Value &Past,
                               const Value &New);
 
+/// Half the number of channels that the table \p Cosines rotates.
+Expected<int64_t> countAngles(Definition &D, const Value &Cosines);
+/// Rotates \p X, whose heads are split, by the tables' rows at \p Positions.
+Expected<Value> rotateHeads(Definition &D, const Value &X, const Value &Cosines,
+                            const Value &Sines, const Value &Positions,
+                            int64_t Channels, int64_t Interleaved);
+
 /// The queries, keys and values of a node, with their heads split.
 struct Heads {
   /// Requires that the three shapes fit each other, and sets Sharing.

@@ -1,88 +1,19 @@
-// ONNX Runtime's attention for decoders, and its rotary embedding.
+// ONNX Runtime's attention for decoders.
 #include "Ops/Attention.h"
 #include "Ops/Elementwise.h"
 
 namespace tensorc::ops {
 
-/// Half the number of channels that the table \p Cosines rotates.
-static Expected<int64_t> countAngles(Definition &D, const Value &Cosines) {
-  TC_CHECK(D.requireExactRank(Cosines, 2, "cosines"));
-  std::optional<int64_t> Count = Cosines->shape()[1].constant();
-  if (!Count || *Count == 0)
-    return D.fail("the cosines must have a fixed number of columns, not " +
-                  sym::toString(Cosines->shape()[1]));
-  return *Count;
-}
-
-/// Rotates \p X, whose heads are split, by the tables' rows at \p Positions.
-static Expected<Value> rotateHeads(Definition &D, const Value &X,
-                                   const Value &Cosines, const Value &Sines,
-                                   const Value &Positions, int64_t Channels,
-                                   int64_t Interleaved) {
-  return D.use(
-      "RotaryEmbedding", {X, Cosines, Sines, Positions},
-      {{"interleaved", Interleaved}, {"rotary_embedding_dim", Channels}});
-}
-
-static Error microsoftRotaryEmbedding(Definition &D) {
-  Value X = D.input(0);
-  Value Positions = D.input(1);
-  TC_CHECK(D.requireAlike(Positions, Integers));
-  TC_TRY(int64_t Angles, countAngles(D, D.input(2)));
-  int64_t Channels = D.integer("rotary_embedding_dim", 0);
-  bool CountsHeads = D.integer("num_heads", 0) != 0;
-  if (X->rank() != 4) {
-    TC_CHECK(D.requireExactRank(X, 3, "input"));
-    if (CountsHeads) {
-      TC_TRY(X, splitHeads(D, X, D.positive("num_heads")));
-    } else if (Channels != 0) {
-      return D.fail("'rotary_embedding_dim' needs 'num_heads'");
-    } else {
-      TC_TRY(Expr Count,
-             D.divide(X->shape()[2], 2 * Angles, "size of the last axis"));
-      X = takeHeads(D, X, Count, 2 * Angles);
-    }
-  }
-  Shape Tokens{X->shape()[BatchAxis], X->shape()[PositionAxis]};
-  if (Positions->rank() < 2) {
-    TC_TRY(Scalar First, D.singleInteger(Positions, "first position"));
-    Positions = D.compute(DType::I64, Tokens,
-                          [&](Indices I) { return First + index(I[1]); });
-  }
-  TC_CHECK(D.requireShape(Positions, Tokens, "positions"));
-  TC_TRY(X, rotateHeads(D, X, D.input(2), D.input(3), Positions, Channels,
-                        D.integer("interleaved", 0)));
-  return D.yield(D.input(0)->rank() == 4 ? X : joinHeads(D, X));
-}
+constexpr StringRef WindowedCache = "sliding_window_cache";
 
 namespace {
 /// The cache may be as long as what it holds, or a buffer with room to spare.
 /// Either way, a sample's own length says where its new rows go. One that is
 /// shorter than the queries is a first prompt, padded on the right.
+///
+/// A windowed cache is a buffer that drops its oldest rows when it is full.
 class GroupQueryAttention {
 public:
-  explicit GroupQueryAttention(Definition &D) : D(D) {}
-
-  Error run() {
-    TC_CHECK(D.requireAlike({D.input(Query), D.input(Key), D.input(NewValue),
-                             D.input(PastKey), D.input(PastValue),
-                             D.input(Bias), D.input(Sinks)},
-                            Floats));
-    TC_CHECK(readHeads());
-    TC_CHECK(readLengths());
-    TC_CHECK(rotate());
-    TC_TRY(Value Keys, store(D.input(PastKey), H.Keys));
-    TC_TRY(Value Values, store(D.input(PastValue), H.Values));
-    H.Keys = validPart(Keys);
-    H.Values = validPart(Values);
-    TC_TRY(Value Scores, mask(H.scores(D)));
-    TC_TRY(Value Weights, normalize(Scores));
-    TC_CHECK(D.yield(joinHeads(D, H.weigh(D, Weights))));
-    TC_CHECK(D.yield(Keys));
-    return D.yield(Values);
-  }
-
-private:
   enum InputPosition : uint8_t {
     Query,
     Key,
@@ -95,14 +26,37 @@ private:
     Sines,
     PositionIds,
     Bias,
-    Sinks
+    Sinks,
+    QueryNorm = 14,
+    KeyNorm
   };
 
+  explicit GroupQueryAttention(Definition &D)
+      : D(D), Window(D.integer("local_window_size", -1)),
+        IsWindowed(D.flag(WindowedCache)) {}
+
+  Error run() {
+    TC_CHECK(D.requireAlike({D.input(Query), D.input(Key), D.input(NewValue),
+                             D.input(PastKey), D.input(PastValue),
+                             D.input(Bias), D.input(Sinks)},
+                            Floats));
+    TC_CHECK(readHeads());
+    TC_CHECK(readLengths());
+    TC_CHECK(normalizeHeads());
+    TC_CHECK(rotate());
+    TC_TRY(Value Keys, remember(D.input(PastKey), H.Keys));
+    TC_TRY(Value Values, remember(D.input(PastValue), H.Values));
+    TC_TRY(Value Scores, mask(H.scores(D)));
+    TC_TRY(Value Weights, normalize(Scores));
+    TC_CHECK(D.yield(joinHeads(D, H.weigh(D, Weights))));
+    TC_CHECK(D.yield(Keys));
+    return D.yield(Values);
+  }
+
+private:
   Error readHeads() {
     int64_t Count = D.positive("num_heads");
     int64_t KeyCount = D.positive("kv_num_heads");
-    // It applies only to the norms' weights, which are refused.
-    D.ignore("qk_norm_epsilon");
     Value X = D.input(Query);
     TC_CHECK(D.requireExactRank(X, 3, "queries"));
     if (!D.input(Key) != !D.input(NewValue) ||
@@ -136,6 +90,13 @@ private:
     Shape Cache = replaced(H.Keys->shape(), PositionAxis, PastRows);
     TC_CHECK(D.requireShape(D.input(PastKey), Cache, "past keys"));
     TC_CHECK(D.requireShape(D.input(PastValue), Cache, "past values"));
+    if (IsWindowed && (Window < 1 || !D.input(PastKey)))
+      return D.fail("a windowed cache needs a past, and a 'local_window_size'");
+    if (IsWindowed)
+      TC_CHECK(D.require(lessEqual(index(Window), index(PastRows)),
+                         text("a windowed cache must have at least the "
+                              "window's {0}",
+                              plural(Window, "place"))));
     Value Last = D.input(LastPositions);
     if (!Last || !D.input(TotalLength))
       return D.fail("'seqlens_k' and 'total_sequence_length' are required");
@@ -161,8 +122,10 @@ private:
       Scalar Length = D.read(Lengths, I);
       Scalar IsInRange = both(lessEqual(index(sym::min(Steps, 1)), Length),
                               lessEqual(Length, index(Total)));
-      return cast(DType::I64, both(IsInRange, lessEqual(D.read(Starts, I),
-                                                        index(PastRows))));
+      if (!IsWindowed)
+        IsInRange =
+            both(IsInRange, lessEqual(D.read(Starts, I), index(PastRows)));
+      return cast(DType::I64, IsInRange);
     }));
     return D.require(equal(D.read(Fit, {}), index(Batch)),
                      "a length in 'seqlens_k' is negative, or beyond the total "
@@ -172,6 +135,24 @@ private:
   /// The position of query \p Step of \p Sample in its sequence.
   Scalar positionOf(const Expr &Sample, const Expr &Step) {
     return D.read(Starts, Sample) + index(Step);
+  }
+
+  Error normalizeHeads() {
+    double Shared = D.real("qk_norm_epsilon", 1e-6F);
+    if (!D.input(QueryNorm) != !D.input(KeyNorm))
+      return D.fail("the weights that normalise the queries and the keys must "
+                    "be given together");
+    for (const auto &[X, Weights, Name] :
+         {std::tuple(&H.Queries, D.input(QueryNorm), "q_norm_epsilon"),
+          std::tuple(&H.Keys, D.input(KeyNorm), "k_norm_epsilon")}) {
+      double Epsilon = D.real(Name, Shared);
+      if (!Weights)
+        continue;
+      TC_CHECK(D.requireAlike({*X, Weights}, Floats));
+      TC_TRY(*X,
+             D.use("RMSNormalization", {*X, Weights}, {{"epsilon", Epsilon}}));
+    }
+    return Error::success();
   }
 
   Error rotate() {
@@ -240,25 +221,76 @@ private:
         });
   }
 
-  Value validPart(const Value &Cache) {
-    return D.compute(Cache->element(),
-                     replaced(Cache->shape(), PositionAxis, Total),
-                     [&](Indices I) { return D.raw(Cache, I); });
+  /// How many rows a windowed cache has dropped, once \p Sample has the length
+  /// in \p Counts. It drops all that the window has passed at once.
+  Scalar dropped(const Value &Counts, const Expr &Sample) {
+    Scalar AtOnce = index(sym::max(PastRows - Window + 1, 1));
+    Scalar Excess = maximum(D.read(Counts, Sample) - index(PastRows), 0);
+    return (Excess + AtOnce - 1) / AtOnce * AtOnce;
+  }
+
+  /// The rows that a windowed cache holds, then \p New, and then zeros.
+  Value stage(const Value &Past, const Value &New) {
+    Shape Dims = replaced(New->shape(), PositionAxis, PastRows + Steps);
+    return D.compute(New->element(), Dims, [&](Indices I) {
+      Scalar Held =
+          D.read(Starts, I[BatchAxis]) - dropped(Starts, I[BatchAxis]);
+      std::vector<Scalar> At = asScalars(I);
+      At[PositionAxis] = At[PositionAxis] - Held;
+      Scalar IsOld = less(At[PositionAxis], 0);
+      return select(IsOld, D.raw(Past, I, inRange(I[PositionAxis], PastRows)),
+                    D.rawAt(New, At, inRange(At[PositionAxis], Steps)));
+    });
+  }
+
+  /// Returns the present cache, and makes \p Rows all that is attended to.
+  Expected<Value> remember(const Value &Past, Value &Rows) {
+    if (!IsWindowed) {
+      TC_TRY(Value Cache, store(Past, Rows));
+      Rows = D.compute(Cache->element(),
+                       replaced(Cache->shape(), PositionAxis, Total),
+                       [&](Indices I) { return D.raw(Cache, I); });
+      return Cache;
+    }
+    Rows = stage(Past, Rows);
+    return D.compute(Past->element(), Past->shape(), [&](Indices I) {
+      std::vector<Scalar> At = asScalars(I);
+      At[PositionAxis] = At[PositionAxis] + dropped(Lengths, I[BatchAxis]) -
+                         dropped(Starts, I[BatchAxis]);
+      return D.rawAt(Rows, At, inRange(At[PositionAxis], PastRows + Steps));
+    });
+  }
+
+  /// The position in its sequence of the key that the score at \p I is for.
+  Scalar keyPositionOf(Indices I) {
+    Scalar Row = index(I[KeyAxis]);
+    return IsWindowed ? Row + dropped(Starts, I[BatchAxis]) : Row;
+  }
+
+  /// The bias has a column for each position, even for those that are dropped.
+  Scalar biasAt(Indices I) {
+    Value All = D.input(Bias);
+    if (!IsWindowed || All->rank() == 0)
+      return D.readBroadcast(All, I);
+    std::vector<Scalar> At = asScalars(graph::unbroadcast(I, All->shape()));
+    const Expr &Columns = All->shape().back();
+    At.back() = select(equal(index(Columns), 1), index(0), keyPositionOf(I));
+    return D.readAt(All, At, inRange(At.back(), Columns));
   }
 
   Expected<Value> mask(const Value &Scores) {
     double Cap = D.real("softcap", 0);
     bool IsCausal = D.flag("causal", true);
-    int64_t Window = D.integer("local_window_size", -1);
     if (Window != -1 && (Window < 1 || !IsCausal))
       return D.fail("'local_window_size' must be -1 or, in causal attention, "
                     "positive");
-    TC_CHECK(D.requireBroadcastsTo(D.input(Bias), Scores->shape(), "bias"));
+    TC_CHECK(D.requireBroadcastsTo(
+        D.input(Bias), replaced(Scores->shape(), KeyAxis, Total), "bias"));
     return D.compute(Scores->element(), Scores->shape(), [&](Indices I) {
       Scalar Score = softCapped(D.read(Scores, I), Cap);
       if (D.input(Bias))
-        Score = Score + D.readBroadcast(D.input(Bias), I);
-      Scalar Age = positionOf(I[BatchAxis], I[QueryAxis]) - index(I[KeyAxis]);
+        Score = Score + biasAt(I);
+      Scalar Age = positionOf(I[BatchAxis], I[QueryAxis]) - keyPositionOf(I);
       Scalar Visible =
           IsCausal ? lessEqual(0, Age)
                    : less(index(I[KeyAxis]), D.read(Lengths, I[BatchAxis]));
@@ -281,15 +313,18 @@ private:
       auto InRow = [&](Indices K) {
         return D.read(Scores, replaced(I, KeyAxis, K[0]));
       };
-      Scalar Peak = maximum(Definition::reduce(Op::Max, Total, InRow), Sink);
+      const Expr &Keys = Scores->shape()[KeyAxis];
+      Scalar Peak = maximum(Definition::reduce(Op::Max, Keys, InRow), Sink);
       Scalar Sum = Definition::sum(
-          Total, [&](Indices K) { return expOfGap(InRow(K) - Peak); });
+          Keys, [&](Indices K) { return expOfGap(InRow(K) - Peak); });
       return expOfGap(D.read(Scores, I) - Peak) *
              (1 / (Sum + expOfGap(Sink - Peak)));
     });
   }
 
   Definition &D;
+  int64_t Window; ///< How many keys a query sees, or -1 for all.
+  bool IsWindowed;
   Heads H;
   Expr Batch;
   Expr Steps;    ///< The length of the queries.
@@ -306,10 +341,52 @@ static Error groupQueryAttention(Definition &D) {
   return GroupQueryAttention(D).run();
 }
 
+/// Whether \p N has windowed caches that are state of \p G, with an open
+/// capacity, and that nothing else reads.
+static bool
+keepsOpenWindow(const graph::Node &N, const graph::Graph &G,
+                const DenseMap<const graph::Tensor *, unsigned> &Uses) {
+  auto Flag = N.Attrs.find(WindowedCache);
+  if (!N.is("com.microsoft.GroupQueryAttention") || Flag == N.Attrs.end() ||
+      Flag->second == graph::Attribute(int64_t{0}) || N.Outputs.size() < 3)
+    return false;
+  Signature Ports = G.signature();
+  auto Presents = ArrayRef(G.Main.Results).take_back(G.State.size());
+  return llvm::all_of(llvm::seq(2), [&](int Which) {
+    const Value &Past = N.Inputs[GroupQueryAttention::PastKey + Which];
+    const Value &Present = N.Outputs[1 + Which];
+    sym::Symbol Capacity = Past->shape()[PositionAxis].asSymbol();
+    size_t Pair = llvm::find(G.stateInputs(), Past) - G.stateInputs().begin();
+    return Capacity && !Ports.isGiven(Capacity) && Pair < Presents.size() &&
+           Presents[Pair] == Present && Uses.lookup(Past.get()) == 1 &&
+           Uses.lookup(Present.get()) == 1;
+  });
+}
+
+Error growWindowedCaches(graph::Graph &G) {
+  auto Uses = graph::countUses(G.Main);
+  for (graph::Node &N : llvm::make_pointee_range(G.Main.Nodes)) {
+    if (!keepsOpenWindow(N, G, Uses))
+      continue;
+    N.Attrs.erase(WindowedCache.str());
+    graph::Region Scratch;
+    graph::Builder B(Scratch, N.Loc);
+    TC_CHECK(addOperator(B, N.Name, N.Inputs, N.Attrs, N.Outputs.size())
+                 .takeError());
+    // The node keeps its outputs, so that their readers need no change.
+    graph::Node &Growing = *Scratch.Nodes.back();
+    N.Regions = std::move(Growing.Regions);
+    N.Defines = Growing.Defines;
+    for (auto [Old, New] : llvm::zip(N.Outputs, Growing.Outputs))
+      Old->Type = New->Type;
+  }
+  return Error::success();
+}
+
 ArrayRef<Operator> groupQueryOperators() {
   static constexpr Operator Table[] = {
-      {"GroupQueryAttention", 1, 12, groupQueryAttention, Microsoft},
-      {"RotaryEmbedding", 4, 4, microsoftRotaryEmbedding, Microsoft},
+      {"GroupQueryAttention", 1, 16, groupQueryAttention, Microsoft,
+       /*FillsFreePlaces=*/true},
   };
   return Table;
 }

@@ -20,6 +20,9 @@ struct Operator {
   /// every target all follow from it.
   Error (*Define)(Definition &);
   StringRef Domain{}; ///< Empty for ONNX's default domain.
+  /// Whether its updates of a cache store only in places that its operands
+  /// declare to be free, so that the old contents there need not survive.
+  bool FillsFreePlaces = false;
 };
 
 struct Family {
@@ -51,5 +54,10 @@ Expected<graph::Value> call(graph::Builder &B, StringRef Name,
                             graph::Attributes Attrs = {});
 /// A vector of i64 that holds \p Values.
 graph::Value sizes(graph::Builder &B, ArrayRef<sym::Expr> Values);
+
+/// A windowed cache has a capacity that its caller chooses. If it is state of
+/// \p G and nobody has, this makes it a cache that grows, which gives the same
+/// results, is appended to in place and can be rewound.
+Error growWindowedCaches(graph::Graph &G);
 
 } // namespace tensorc::ops

@@ -2,6 +2,7 @@
 // with more places after it. A call then stores only the new places. As it
 // leaves the old ones alone, a call that fails has not changed the state.
 #include "Loop/Storage.h"
+#include "Ops/Operators.h"
 #include "Scalar/Rewrite.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Rewriter.h"
@@ -34,8 +35,10 @@ Value sourceOf(Value V) {
 /// Grouped attention stores each sample's rows after that sample's own length.
 /// That may be short of the cache's, but the places from there on are free.
 bool fillsFreePlaces(const Node &N) {
-  return N.Kind == NodeKind::Update && !N.Loc.Origins.empty() &&
-         StringRef(N.Loc.Origins[0].Operator).ends_with("GroupQueryAttention");
+  if (N.Kind != NodeKind::Update || N.Loc.Origins.empty())
+    return false;
+  const ops::Operator *Origin = ops::findOperator(N.Loc.Origins[0].Operator);
+  return Origin && Origin->FillsFreePlaces;
 }
 
 class Appender {

@@ -1,4 +1,4 @@
-"""ONNX Runtime's attention for decoders, and its rotary embedding."""
+"""ONNX Runtime's attention for decoders, and its rotary embeddings."""
 
 import numpy as np
 import onnxruntime
@@ -80,6 +80,54 @@ def test_prompts_and_steps(work, options):
         compiled = work.load(layer.model, level)
         for feeds in calls:
             assert_close(compiled.run(**feeds), reference(layer.model, feeds))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"rotated": SIZE, "extras": ["positions", "bias", "sinks"]}],
+    ids=["plain", "extras"],
+)
+def test_a_windowed_cache_drops_its_oldest_rows(work, options):
+    layer = Layer(local_window_size=(window := 4), sliding_window_cache=1, **options)
+    compiled = work.load(layer.model)
+    calls = [(3, 4, [3]), (11, 4, [11]), (1, 4, [2, 5, 30]), (1, 7, [7, 8, 11, 12]), (9, 6, [23])]
+    for steps, rows, lengths in calls:
+        feeds = layer.call(steps, rows, lengths)
+        got, wanted = compiled.run(**feeds), reference(layer.model, feeds)
+        assert_close(got[:1], wanted[:1])
+        for sample, length in enumerate(lengths):
+            # What follows the rows that are held is unspecified.
+            held = next(n for n in range(length, 0, window - rows - 1) if n <= rows)
+            assert_close(*([each[sample, :, :held] for each in x[1:]] for x in (got, wanted)))
+    with pytest.raises(tensorc.Error, match="at least the window's 4 places"):
+        compiled.run(**layer.call(1, 3, [2]))
+
+
+def test_queries_and_keys_are_normalised(work):
+    """ONNX Runtime's CPU kernel lacks that, so its model has nodes that do it."""
+
+    def model(fuses):
+        net = Net()
+        q, k, v = (net.input(1, 5, count * SIZE) for count in (HEADS, KEY_HEADS, KEY_HEADS))
+        scales, lengths = list(net.normal(2, SIZE)), [np.array([4], "i4"), np.array(5, "i4")]
+        attributes = {"num_heads": HEADS, "kv_num_heads": KEY_HEADS, "do_rotary": 1}
+
+        def normalized(x, scale, epsilon):
+            heads = net.Reshape(x, [1, -1, SIZE])
+            normal = net.SimplifiedLayerNormalization(heads, scale, epsilon=epsilon)
+            return net.Reshape(normal, [1, 5, -1])
+
+        if fuses:
+            attributes |= {"qk_norm_epsilon": 0.5, "k_norm_epsilon": 2.0}
+        else:
+            q, k = normalized(q, scales[0], 0.5), normalized(k, scales[1], 2.0)
+        operands = [q, k, v, "", "", *lengths, *tables(net, SIZE)]
+        operands += [""] * 5 + scales if fuses else []
+        outputs = Microsoft(net).GroupQueryAttention(*operands, outputs=3, **attributes)
+        return net.model(*outputs), net.feeds
+
+    fused, feeds = model(True)
+    assert_close(work.load(fused).run(**feeds), reference(*model(False)))
 
 
 @pytest.fixture(scope="module")
@@ -172,6 +220,20 @@ def test_rotary_embedding(work):
     work.check(net, *outputs, cpus=CPUS, feeds=[net.feeds, net.feeds | one])
 
 
+def test_multimodal_rotary_embedding(work):
+    net = Net()
+    rotate = Microsoft(net).MRotaryEmbedding
+    x, heads = net.input(2, 5, 48, names={1: "S"}), net.input(2, 3, 5, 16, names={2: "S"})
+    positions = net.input(data=net.random.integers(0, 40, (3, 2, 5)), names={2: "S"})
+    partly = {"num_heads": 2, "rotary_embedding_dim": 20, "mrope_layout": 1}
+    outputs = [
+        rotate(x, positions, *tables(net, 16), mrope_section=[2, 3, 3], num_heads=3),
+        rotate(x, positions, *tables(net, 20), mrope_section=[5, 3, 2], **partly),
+        rotate(heads, positions, *tables(net, 16), mrope_section=[1, 0, 7], interleaved=1),
+    ]
+    work.check(net, *outputs, cpus=CPUS[:1])
+
+
 def test_all_that_a_model_lacks_is_named_in_one_run(work):
     net = Net()
     ms, lengths = Microsoft(net), [np.array([2], "i4"), np.array(3, "i4")]
@@ -181,11 +243,11 @@ def test_all_that_a_model_lacks_is_named_in_one_run(work):
             x,
             *[""] * 4,
             *lengths,
-            *[""] * 7,
-            net.normal(32),
+            *[""] * 5,
+            net.normal(1),
             num_heads=1,
             kv_num_heads=1,
-            sliding_window_cache=1,
+            qk_output=1,
             k_quant_type="PER_TENSOR",
             v_quant_type="NONE",
         )
@@ -193,9 +255,9 @@ def test_all_that_a_model_lacks_is_named_in_one_run(work):
     message = refusal(work, net.model(x, ms.Gelu(net.input(3), first=1, second=2)))
     for cause in [
         "(com.microsoft.MoE): this operator",
-        "(com.microsoft.GroupQueryAttention): the attribute 'sliding_window_cache'",
+        "(com.microsoft.GroupQueryAttention): the attribute 'qk_output'",
         "(com.microsoft.GroupQueryAttention): the attribute 'k_quant_type'",
-        "(com.microsoft.GroupQueryAttention): the input 'q_norm_weight'",
+        "(com.microsoft.GroupQueryAttention): the input 'k_scale'",
         "(com.microsoft.Attention): the attribute 'do_rotary'",
         "(com.microsoft.Gelu): the attribute 'first'",
         "(com.microsoft.Gelu): the attribute 'second'",

@@ -45,6 +45,7 @@ std::vector<Origin> exposeTensors(graph::Graph &G, const ArraysByName *Only) {
 struct Trace {
   ScratchFolder Scratch; ///< Holds the files that the results are mapped from.
   std::vector<Origin> Sources;
+  std::vector<std::string> StateInputs;
   run::RunJob Job;
   std::vector<Array> Tensors;
 
@@ -60,6 +61,8 @@ struct Trace {
     TC_CHECK(Job.At.checkSuits(*Job.Machine.On));
     TC_TRY(Unit Model, In.readUnit(Flags.Shapes));
     TC_CHECK(KeptNodes(Flags.KeptPrecise).checkAgainst(Model.Graph));
+    for (const StatePair &Pair : Model.Graph.State)
+      StateInputs.push_back(Pair.Input);
     Sources = exposeTensors(Model.Graph, Only);
     if (Sources.empty())
       return Only ? error("--expect has none of the tensors that the model "
@@ -144,7 +147,9 @@ compareInnerTensors(Input &In, const CompileOptions &Flags,
       O.Inputs.FillMode.empty())
     return usageError("--expect needs the inputs that gave those tensors",
                       "give --inputs");
-  TC_CHECK(run::gatherInputs(Built.Job, O.Inputs, {}));
+  run::InputOptions Inputs = O.Inputs;
+  Inputs.State = Built.StateInputs;
+  TC_CHECK(run::gatherInputs(Built.Job, Inputs, {}));
   TC_CHECK(Built.run());
 
   Trace Reference;

@@ -3,6 +3,7 @@
 #include "Compile/Tarball.h"
 #include "Graph/State.h"
 #include "Link/Link.h"
+#include "Ops/Operators.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
@@ -91,7 +92,10 @@ ImportOptions Input::importOptions(const ShapeOverrides &Shapes) const {
 
 Error Input::addState(graph::Graph &G) const {
   TC_TRY(auto Pairs, graph::matchState(State, G.signature()));
-  return Pairs.empty() ? Error::success() : graph::keepAsState(G, Pairs);
+  if (Pairs.empty())
+    return Error::success();
+  TC_CHECK(graph::keepAsState(G, Pairs));
+  return ops::growWindowedCaches(G);
 }
 
 Error Input::requireState(const Signature &Ports) const {
@@ -125,6 +129,7 @@ Expected<graph::Graph> Input::readGraph(const ShapeOverrides &Shapes) {
       Narrower.equate(Size.name(), Value);
     TC_TRY(G, placed(Read(Narrower)));
   }
+  TC_CHECK(withPlace(graph::keepOverPlaceholders(G), name()));
   TC_CHECK(withPlace(graph::refuseUnknownSizes(G), name()));
   return G;
 }

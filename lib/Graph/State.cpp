@@ -1,5 +1,8 @@
 #include "Graph/State.h"
 
+#include "Graph/Tracking.h"
+#include "Scalar/Rewrite.h"
+
 #include "llvm/Support/Regex.h"
 
 namespace tensorc::graph {
@@ -55,64 +58,141 @@ Expected<std::vector<StatePair>> matchState(ArrayRef<std::string> Patterns,
   return Pairs;
 }
 
-/// Visits the sizes that only the state of \p G has and that do not grow, with
-/// what each is in the next call.
+/// Visits the sizes that only the state has and that do not grow, with the
+/// number of their pair and what each is in the next call.
 static void forEachUnknownSize(
-    const Graph &G,
-    function_ref<void(const Port &, const sym::Symbol &, const sym::Expr &)>
-        Visit) {
-  Signature Ports = G.signature();
-  for (size_t Pair = 0; Pair < Ports.StateCount; ++Pair) {
-    const Port &In = Ports.stateInput(Pair);
+    const Signature &Ports,
+    function_ref<void(size_t, const sym::Symbol &, const sym::Expr &)> Visit) {
+  for (size_t Pair = 0; Pair < Ports.StateCount; ++Pair)
     for (auto [Axis, Old, New] :
-         llvm::enumerate(In.Type.Dims, Ports.stateOutput(Pair).Type.Dims))
+         llvm::enumerate(Ports.stateInput(Pair).Type.Dims,
+                         Ports.stateOutput(Pair).Type.Dims))
       if (sym::Symbol Size = Old.asSymbol();
           Size && !Ports.isGiven(Size) && Axis != Ports.growingAxis(Pair))
-        Visit(In, Size, New);
+        Visit(Pair, Size, New);
+}
+
+/// If the output of \p Pair is an empty constant after one branch of an If,
+/// gives its shape after the other. A constant that is empty along the state's
+/// own length is no placeholder: it clears the state.
+static std::optional<Shape>
+shapeBesidePlaceholder(const Graph &G, const Signature &Ports, size_t Pair) {
+  const Shape &Dims = Ports.stateOutput(Pair).Type.Dims;
+  if (Dims.size() < 2 || !Dims[0].asSymbol() || Ports.growingAxis(Pair) == 0U)
+    return std::nullopt;
+  for (const Node &N : llvm::make_pointee_range(G.Main.Nodes)) {
+    if (N.Kind != NodeKind::If ||
+        !llvm::is_contained(N.Defines, Dims[0].asSymbol()))
+      continue;
+    for (auto [Joined, Then, Else] :
+         llvm::zip(N.Outputs, N.Regions[0].Results, N.Regions[1].Results))
+      for (const auto &[Empty, Real] :
+           {std::pair(Then, Else), std::pair(Else, Then)})
+        if (Joined->shape() == Dims && Empty->Data && Empty->shape()[0] == 0)
+          return Real->shape();
   }
+  return std::nullopt;
+}
+
+Error keepOverPlaceholders(Graph &G) {
+  Signature Ports = G.signature();
+  for (auto [Pair, Old, New] : llvm::enumerate(
+           G.stateInputs(),
+           MutableArrayRef(G.Main.Results).take_back(G.State.size()))) {
+    if (!shapeBesidePlaceholder(G, Ports, Pair))
+      continue;
+    Builder B(G.Main, New->Producer->Loc);
+    TC_TRY(New, B.when(
+                    equal(index(New->shape()[0]), 0),
+                    [&]() -> Expected<Value> { return Old; },
+                    [&]() -> Expected<Value> { return New; }));
+  }
+  return Error::success();
+}
+
+/// Makes the one of \p A and \p B that is a symbol equal to the other, if that
+/// is a number or one of the caller's dimensions.
+static void tieSizes(const sym::Expr &A, const sym::Expr &B,
+                     const Signature &Ports, sym::Substitution &Ties) {
+  for (const auto &[Size, Other] : {std::pair(A, B), std::pair(B, A)})
+    if (Size.asSymbol() &&
+        (Other.isConstant() ||
+         (Other.asSymbol() && Ports.isGiven(Other.asSymbol()))))
+      Ties.try_emplace(Size.asSymbol().key(), Other);
+}
+
+/// What \p R requires sizes to be, whichever branches a call takes.
+static sym::Substitution requiredSizes(const Region &R,
+                                       const Signature &Ports) {
+  sym::Substitution Ties;
+  for (const Node &N : llvm::make_pointee_range(R.Nodes)) {
+    if (auto Equal = sizesRequiredEqual(N))
+      tieSizes(Equal->first, Equal->second, Ports, Ties);
+    if (N.Regions.empty())
+      continue;
+    sym::Substitution Inner = requiredSizes(N.Regions[0], Ports);
+    sym::Substitution Otherwise =
+        N.Kind == NodeKind::If ? requiredSizes(N.Regions[1], Ports) : Inner;
+    for (const auto &[Size, Value] : Inner)
+      if (auto Same = Otherwise.find(Size);
+          Same != Otherwise.end() && Same->second == Value)
+        Ties.try_emplace(Size, Value);
+  }
+  return Ties;
+}
+
+/// Whether every call of \p R fails while \p Size is zero.
+static bool rejectsZero(const Region &R, const sym::Symbol &Size) {
+  return llvm::any_of(llvm::make_pointee_range(R.Nodes), [&](const Node &N) {
+    if (N.Kind == NodeKind::Check)
+      return uses(N.Body, Size) &&
+             instantiate(N.Body, Size, sym::Expr(0)).isConstant(0);
+    return !N.Regions.empty() && N.Kind != NodeKind::Loop &&
+           llvm::all_of(N.Regions, [&](const Region &Inner) {
+             return rejectsZero(Inner, Size);
+           });
+  });
 }
 
 std::vector<TiedSize> findTiedSizes(const Graph &G) {
   if (G.State.empty())
     return {};
   Signature Ports = G.signature();
-  sym::Substitution Ties;
-  auto Tie = [&](const sym::Expr &A, const sym::Expr &B) {
-    for (const auto &[Size, Other] : {std::pair(A, B), std::pair(B, A)})
-      if (Size.asSymbol() &&
-          (Other.isConstant() ||
-           (Other.asSymbol() && Ports.isGiven(Other.asSymbol()))))
-        Ties.try_emplace(Size.asSymbol().key(), Other);
-  };
-  auto Look = [&](const Node &N) {
-    if (N.Kind == NodeKind::Check && N.Body.is(Op::Eq))
-      if (auto A = N.Body->Args[0].asIndex(), B = N.Body->Args[1].asIndex();
-          A && B)
-        Tie(*A, *B);
-  };
-  for (const Node &N : llvm::make_pointee_range(G.Main.Nodes)) {
-    Look(N);
-    if (N.Kind == NodeKind::Operator)
-      walk(N.Regions[0], Look);
-  }
+  sym::Substitution Ties = requiredSizes(G.Main, Ports);
   std::vector<TiedSize> Found;
-  forEachUnknownSize(G, [&](const Port &, const sym::Symbol &Size,
-                            const sym::Expr &New) {
-    if (sym::AtomRef A = New.asAtom(); A && A->Kind == sym::AtomKind::Broadcast)
-      Tie(A->Left, A->Right);
-    if (Ties.contains(Size.key()))
+  auto Report = [&](const sym::Symbol &Size) {
+    if (Size && !Ports.isGiven(Size) && Ties.contains(Size.key()))
       Found.push_back({Size, Ties[Size.key()]});
+  };
+  forEachUnknownSize(Ports, [&](size_t Pair, const sym::Symbol &Size,
+                                const sym::Expr &New) {
+    if (sym::AtomRef A = New.asAtom(); A && A->Kind == sym::AtomKind::Broadcast)
+      tieSizes(A->Left, A->Right, Ports, Ties);
+    // It may as well start with its next size if the state is empty anyway, or
+    // if it cannot start at zero.
+    if (Ports.growingAxis(Pair) ||
+        (!Ties.contains(Size.key()) && rejectsZero(G.Main, Size)))
+      tieSizes(Size, New, Ports, Ties);
+    Report(Size);
   });
+  for (size_t Pair = 0; Pair < Ports.StateCount; ++Pair) {
+    Shape Real = shapeBesidePlaceholder(G, Ports, Pair).value_or(Shape());
+    for (auto [Old, New] : llvm::zip(Ports.stateInput(Pair).Type.Dims, Real)) {
+      tieSizes(Old, New, Ports, Ties);
+      Report(Old.asSymbol());
+    }
+  }
   return Found;
 }
 
 Error refuseUnknownSizes(const Graph &G) {
+  Signature Ports = G.signature();
   Port Culprit;
   sym::Symbol Unknown;
   forEachUnknownSize(
-      G, [&](const Port &In, const sym::Symbol &Size, const sym::Expr &New) {
-        if (!Unknown && New.uses(Size)) {
-          Culprit = In;
+      Ports, [&](size_t Pair, const sym::Symbol &Size, const sym::Expr &New) {
+        if (!Unknown && (New.uses(Size) || rejectsZero(G.Main, Size))) {
+          Culprit = Ports.stateInput(Pair);
           Unknown = Size;
         }
       });

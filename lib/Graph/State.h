@@ -22,6 +22,11 @@ std::vector<TiedSize> findTiedSizes(const Graph &G);
 /// An error if such a size would stay zero for ever.
 Error refuseUnknownSizes(const Graph &G);
 
+/// A merged decoder computes its keys for the encoder's output in one branch,
+/// and the other gives an empty constant in their place. This makes such a
+/// placeholder leave its state as it is.
+Error keepOverPlaceholders(Graph &G);
+
 /// The pairs that the values of `--state` ask for. In `past.*=present.*`, each
 /// star stands for the same text on both sides.
 Expected<std::vector<StatePair>> matchState(ArrayRef<std::string> Patterns,

@@ -109,4 +109,15 @@ Elements trackUpdate(const Node &N) {
   return SoFar->Elements;
 }
 
+std::optional<std::pair<sym::Expr, sym::Expr>>
+sizesRequiredEqual(const Node &N) {
+  if (N.Kind != NodeKind::Check || !N.Body.is(Op::Eq))
+    return std::nullopt;
+  std::optional<sym::Expr> Left = N.Body->Args[0].asIndex();
+  std::optional<sym::Expr> Right = N.Body->Args[1].asIndex();
+  if (!Left || !Right)
+    return std::nullopt;
+  return std::pair(*Left, *Right);
+}
+
 } // namespace tensorc::graph

@@ -15,6 +15,10 @@ bool isTooLongToTrack(const Scalar &Size);
 /// The element at \p At, if it is known at compile time.
 Scalar knownElement(const Tensor &T, Indices At);
 
+/// The two sizes that \p N requires to be equal, if it is a check of that.
+std::optional<std::pair<sym::Expr, sym::Expr>>
+sizesRequiredEqual(const Node &N);
+
 using Elements = std::optional<std::vector<Scalar>>;
 /// Tensor::Elements for the result of \p N.
 Elements trackCompute(const Node &N);

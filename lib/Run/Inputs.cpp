@@ -92,7 +92,7 @@ static Error bindDimensions(RunJob &Job, ArrayRef<std::optional<Array>> Given,
 
 /// Sets the inputs and the dimensions of one call from \p Files.
 static Error gatherCall(RunJob &Job, ArrayRef<std::string> Files,
-                        StringRef FillMode, const ShapeOverrides &Shapes) {
+                        const InputOptions &O, const ShapeOverrides &Shapes) {
   TC_TRY(auto Given, assignArrays(Files, Job.About.Inputs, "input"));
   for (auto [P, A] : llvm::zip(Job.About.Inputs, Given)) {
     if (!A || !A->IsImage)
@@ -107,20 +107,24 @@ static Error gatherCall(RunJob &Job, ArrayRef<std::string> Files,
       Job.Inputs.push_back(*A);
       continue;
     }
-    if (FillMode.empty() && !Files.empty())
+    bool IsState = llvm::is_contained(O.State, Declared.Name);
+    if (!IsState && O.FillMode.empty() && !Files.empty())
       return error("input '" + Declared.Name + "' is not given",
                    "add it to --inputs, or give --fill-mode");
     Port P = Declared;
-    for (sym::Expr &Dim : P.Type.Dims)
+    for (sym::Expr &Dim : P.Type.Dims) {
+      if (IsState && Dim.asSymbol())
+        Job.Dimensions.try_emplace(Dim.asSymbol().key(), 0);
       Dim = sym::substitute(Dim, Job.Dimensions);
+    }
     if (!P.Type.isStatic())
       return error(text("cannot fill input '{0}', whose shape {1} is dynamic",
                         P.Name, sym::toString(P.Type.Dims)),
                    "give --inputs, --input-shapes or --dim");
     if (std::string Why = P.Type.whyInvalid(); !Why.empty())
       return error(Why);
-    Job.Inputs.push_back(
-        fill(P, FillMode.empty() ? "random" : FillMode, Random));
+    StringRef Mode = O.FillMode.empty() ? "random" : StringRef(O.FillMode);
+    Job.Inputs.push_back(fill(P, IsState ? "zeros" : Mode, Random));
   }
   return Error::success();
 }
@@ -144,10 +148,10 @@ Error gatherInputs(RunJob &Job, const InputOptions &O,
                       "compile it with --state");
   for (const sym::Symbol &Dimension : Job.About.StateDimensions)
     Job.Dimensions[Dimension.key()] = 0;
-  TC_CHECK(gatherCall(Job, O.Files, O.FillMode, Shapes));
+  TC_CHECK(gatherCall(Job, O.Files, O, Shapes));
   for (const std::string &File : O.LaterCalls) {
     advanceState(Job);
-    TC_CHECK(gatherCall(Job, File, O.FillMode, {}));
+    TC_CHECK(gatherCall(Job, File, O, {}));
   }
   return Error::success();
 }

@@ -13,6 +13,8 @@ struct InputOptions {
   std::string FillMode{};           ///< For the inputs that no file has.
   /// A file for each further call of the same session, from --then.
   std::vector<std::string> LaterCalls{};
+  /// Inputs that stand for state. If no file has one, it is as after a reset.
+  std::vector<std::string> State{};
 };
 
 struct Tolerances {

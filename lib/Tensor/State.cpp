@@ -81,6 +81,22 @@ static Error checkElements(const Port &In, const Port &Out, bool Grows) {
   return Error::success();
 }
 
+/// An error if the size \p New of \p Out is never \p Wanted, or is so only in
+/// calls that bring nothing.
+static Error checkSize(const Port &In, const Port &Out, const sym::Expr &New,
+                       const sym::Expr &Wanted) {
+  sym::Symbol Added = (New - Wanted).asSymbol();
+  bool Lengthens =
+      sym::provablyLess(Wanted, New) || (Added && !Added.key()->IsFromData);
+  if (!Lengthens && !sym::provablyLess(New, Wanted))
+    return Error::success();
+  return error(mismatchOf(In, Out),
+               Lengthens && Wanted.isConstant()
+                   ? "state that grows needs a dynamic length; to limit it, "
+                     "give bounds, as in --dim length=0..1024"
+                   : "");
+}
+
 Expected<std::vector<Signature::Condition>>
 Signature::conditionsOnState() const {
   std::vector<Condition> All;
@@ -109,8 +125,7 @@ Signature::conditionsOnState() const {
                          text("the state '{0}' is full: it has room for {1}",
                               In.Name, plural(Held.bounds().High, "place"))});
       }
-      if (sym::provablyLess(New, Wanted) || sym::provablyLess(Wanted, New))
-        return error(mismatchOf(In, Out));
+      TC_CHECK(checkSize(In, Out, New, Wanted));
       if (New != Wanted)
         All.push_back({equal(index(New), index(Wanted)), mismatchOf(In, Out)});
     }

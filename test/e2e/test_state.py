@@ -189,26 +189,110 @@ def test_run_makes_several_calls(work, way):
     assert json.loads(done.stdout)["matches"]
 
 
-@pytest.mark.parametrize("lengths", [[6], [6, 2, 4]], ids=["one", "padded"])
-def test_grouped_attention_appends_in_place(work, lengths):
-    layer = Layer(packed=True, rotated=SIZE)
-    # As in published files, the total length is that of a mask.
+def test_compare_starts_from_a_reset(work):
+    expected = Stream()
+    np.savez(work / "in.npz", x=(x := expected.rows(3)), pick=PICK)
+    np.savez(work / "out.npz", y=expected.run(x=x, pick=PICK)[0])
+    work.tensorc("compare", work.save(STREAM), *FLAGS, "--inputs=in.npz", "--expect=out.npz")
+
+
+def load_with_mask(work, layer, *flags):
+    """As in published files, the total length is that of a mask."""
     graph = layer.model.graph
     graph.input[4].CopyFrom(helper.make_tensor_value_info("mask", TensorProto.FLOAT, ["T"]))
     graph.node.insert(0, helper.make_node("Shape", ["mask"], ["total"]))
     graph.node.insert(1, helper.make_node("Cast", ["total"], ["x4"], to=TensorProto.INT32))
     pairs = dict(zip(["x1", "x2"], layer.outputs[1:], strict=True))
-    compiled = work.load(layer.model, *(f"--state={a}={b}" for a, b in pairs.items()))
+    return work.load(layer.model, *(f"--state={a}={b}" for a, b in pairs.items()), *flags), pairs
+
+
+def feeds_with_mask(layer, steps, lengths):
+    feeds = layer.call(steps, 0, lengths)
+    return {"x0": feeds["x0"], "x3": feeds["x3"], "mask": np.ones(feeds["x4"], "f4")}
+
+
+@pytest.mark.parametrize("lengths", [[6], [6, 2, 4]], ids=["one", "padded"])
+def test_grouped_attention_appends_in_place(work, lengths):
+    layer = Layer(packed=True, rotated=SIZE)
+    compiled, pairs = load_with_mask(work, layer)
     assert all(each["in_place"] for each in compiled.state)
     empty = np.zeros((len(lengths), KEY_HEADS, 0, SIZE), "f4")
     expected = FedBack(layer.model, pairs, dict.fromkeys(pairs, empty))
     for step, steps in enumerate([6, 1, 1, 1]):
-        feeds = layer.call(steps, 0, [length + step for length in lengths])
-        feeds = {name: array for name, array in feeds.items() if name not in pairs}
-        feeds["mask"] = np.ones(feeds.pop("x4"), "f4")
+        feeds = feeds_with_mask(layer, steps, [length + step for length in lengths])
         (got,), (wanted,) = compiled.run(**feeds), expected.run(**feeds)
         for sample, length in enumerate(lengths):
             assert_close([got[sample, :length]], [wanted[sample, :length]])
+
+
+@pytest.mark.parametrize("flags", [[], ["--dim=P=5"]], ids=["grows", "fixed"])
+def test_a_windowed_cache_needs_no_capacity(work, flags):
+    layer = Layer(packed=True, rotated=SIZE, local_window_size=4, sliding_window_cache=1)
+    compiled, pairs = load_with_mask(work, layer, *flags)
+    assert all(each["in_place"] == (not flags) for each in compiled.state)
+    buffer = np.zeros((1, KEY_HEADS, 5, SIZE), "f4")
+    expected = FedBack(layer.model, pairs, dict.fromkeys(pairs, buffer))
+
+    def check(steps, length):
+        feeds = feeds_with_mask(layer, steps, [length])
+        assert_close(compiled.run(**feeds), expected.run(**feeds))
+
+    check(3, 3)
+    early = expected.state
+    for steps, length in [(1, 4), (1, 5), (1, 6), (9, 15), (1, 16)]:
+        check(steps, length)
+    if not flags:
+        compiled.rewind(3)
+        expected.state = early
+        check(2, 5)
+
+
+# As Optimum merges a decoder that has no past with one that has.
+MERGED = parse("""
+merged (float[B,N,4] x, float[B,E,4] encoded, float[B,P,4] past_own, float[B,Out,4] past_other,
+        bool[1] use_cache_branch) => (y, present_own, present_other) {
+  y, present_own, present_other = If(use_cache_branch) <
+    then_branch = with_past () => (sums, own, nothing) {
+      own = Concat<axis = 1>(past_own, x)
+      nothing = Constant<value = float[0,1,4] {}>()
+      sums = Einsum<equation = "bic,bjc->bij">(own, past_other)
+    },
+    else_branch = no_past () => (first_sums, first, other) {
+      first = Identity(x)
+      other = Tanh(encoded)
+      first_sums = Einsum<equation = "bic,bjc->bij">(first, other)
+    }>
+}""")
+
+
+def test_a_merged_decoder_keeps_what_its_first_call_computed(work):
+    work.tensorc(work.save(MERGED), "--state=past_*=present_*", "--emit=graph", "-o", "m.graph")
+    compiled, random = work.load(work / "m.graph"), np.random.default_rng(0)
+    pairs = {"past_own": "present_own", "past_other": "present_other"}
+    for batch, heard in [(2, 7), (1, 3)]:
+        expected = FedBack(MERGED, pairs, dict.fromkeys(pairs, np.zeros((batch, 0, 4), "f4")))
+        encoded, other = random.standard_normal((batch, heard, 4), "f4"), None
+        for step, count in enumerate([3, 1, 1, 2]):
+            x = random.standard_normal((batch, count, 4), "f4")
+            feeds = {"x": x, "encoded": encoded, "use_cache_branch": np.array([step > 0])}
+            assert_close(compiled.run(**feeds), expected.run(**feeds))
+            other = expected.state["past_other"] = other if step else expected.state["past_other"]
+            if step == 2:
+                compiled.rewind(2)
+                expected.state["past_own"] = expected.state["past_own"][:, :2].copy()
+        compiled.reset()
+
+
+def test_a_cache_takes_its_other_sizes_from_what_is_appended(work):
+    model = parse("""g (float[B,N,4] x, float[Own,P,Width] past) => (y, present) {
+      present = Concat<axis = 1>(past, x)
+      y = Relu(present)
+    }""")
+    compiled = work.load(model, "--state=past=present")
+    assert compiled.state[0]["in_place"]
+    expected = FedBack(model, {"past": "present"}, {"past": np.zeros((2, 0, 4), "f4")})
+    for x in [ramp(2, 3, 4), ramp(2, 1, 4)]:
+        assert_close(compiled.run(x), expected.run(x=x))
 
 
 @pytest.mark.parametrize("prunes", [True, False])
@@ -281,6 +365,32 @@ def test_a_recurrent_layer_streams(work, shape):
         compiled.rewind(0)
 
 
+def test_a_size_that_every_branch_requires(work):
+    """Silero's detector of speech has a network for each sampling rate."""
+    model = parse("""cell (float[N,B,3] x, bool fast, float[1,Own,2] h) => (y, next_h) {
+      w = Constant<value = float[1,2,3] {0.5, -1, 0.25, 0.75, 0.5, -0.5}>()
+      r = Constant<value = float[1,2,2] {0.5, -0.25, 1, 0.25}>()
+      y, next_h = If(fast) <
+        then_branch = one () => (a, b) { a, b = RNN<hidden_size = 2>(x, w, r, "", "", h) },
+        else_branch = other () => (c, d) {
+          v = Neg(w)
+          c, d = RNN<hidden_size = 2>(x, v, r, "", "", h)
+        }>
+    }""")
+    compiled = work.load(model, "--state=h=next_h")
+    expected = FedBack(model, {"h": "next_h"}, {"h": np.zeros((1, 2, 2), "f4")})
+    for fast in map(np.array, [True, False, True]):
+        feeds = {"x": ramp(3, 2, 3), "fast": fast}
+        assert_close(compiled.run(**feeds), expected.run(**feeds))
+
+
+def test_a_size_that_cannot_start_at_zero(work):
+    model = parse("g (float[4] x, float[Own] h) => (y, more) { more = Add(h, x) y = Neg(more) }")
+    compiled = work.load(model, "--state=h=more")
+    for calls in [1, 2]:
+        assert_close(compiled.run(ramp(4)), [ramp(4) * -calls])
+
+
 def test_a_size_that_nothing_gives_is_refused(work):
     source = work.save(parse("g (float[1] x, float[Own] h) => (more) { more = Add(h, x) }"))
     refusal = work.tensorc(source, "--state=h=more", "-o", "libm.so", status=1).stderr
@@ -328,6 +438,7 @@ def test_state_whose_length_depends_on_data(work):
         (["--state=total=y"], ["'y' is", "'total', which is"]),
         (["--state=tail=next_tail", "--state=tail=y"], ["'tail' = 'y' clashes"]),
         ([*FLAGS, "--dim=P=1..9"], ["starts empty", "--dim P=0.."]),
+        ([*FLAGS, "--dim=P=9"], ["'present_a' is f32[B,2,N + 9,4]", "give bounds"]),
         (["--state=past_*=present"], ["as many stars"]),
         (["--state=total"], ["INPUT=OUTPUT"]),
     ],

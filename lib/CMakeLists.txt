@@ -57,7 +57,7 @@ tensorc_library(FrontendCommon DEPENDS UserKernels Ops SOURCES
   Frontend/Common/Cut.cpp Frontend/Common/ShapeOverrides.cpp)
 
 tensorc_library(Onnx DEPENDS FrontendCommon SOURCES
-  Frontend/Onnx/Carried.cpp Frontend/Onnx/Classical.cpp
+  Frontend/Onnx/Broadcasts.cpp Frontend/Onnx/Carried.cpp Frontend/Onnx/Classical.cpp
   Frontend/Onnx/ControlFlow.cpp Frontend/Onnx/Count.cpp
   Frontend/Onnx/Forks.cpp Frontend/Onnx/Importer.cpp Frontend/Onnx/Items.cpp
   Frontend/Onnx/Lists.cpp Frontend/Onnx/Loop.cpp Frontend/Onnx/Model.cpp

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support import CPUS, Net, assert_close, reference
+from onnx_text import parse, ramp
+from support import CPUS, Net, assert_close, reference, tensorc
 from test_group_query_attention import SIZE, Layer
 
 # Queries and earlier keys: steps, prompts, and lengths around a vector, a block and a chunk.
@@ -97,6 +98,41 @@ def test_attention_as_pytorch_exports_it(work, hides):
     work.check(
         net, result, cpus=CPUS[:2], feeds=[net.feeds, {n: x.copy() for n, x in short.items()}]
     )
+
+
+def test_a_mask_whose_length_has_a_name_of_its_own(work):
+    """It may still be 1, and broadcast."""
+    net = Net()
+    q, new = (net.input(2, 2, 3, SIZE, names={2: "N"}) for _ in range(2))
+    past = net.input(2, 2, 4, SIZE, names={2: "P"})
+    mask = net.input(2, 1, 1, 7, names={3: "T"})
+    keys = net.Concat(past, new, axis=2)
+    scores = net.Add(net.MatMul(q, net.Transpose(keys, perm=[0, 1, 3, 2])), mask)
+    result = net.MatMul(net.Softmax(net.Mul(scores, 0.2)), keys)
+    assert_fused(work, net, result)
+
+    def feeds(queries, earlier, masked):
+        given = {name: net.normal(2, 2, queries, SIZE) for name in (q, new)}
+        return given | {past: net.normal(2, 2, earlier, SIZE), mask: net.normal(2, 1, 1, masked)}
+
+    lengths = [(1, 0, 1), (1, 70, 71), (40, 5, 45), (1, 9, 1), (40, 5, 1)]
+    work.check(net, result, cpus=CPUS[:1], feeds=[feeds(*each) for each in lengths])
+    compiled = work.load(net.model(result))
+    for each in [(1, 0, 5), (2, 3, 4)]:
+        with pytest.raises(tensorc.Error, match=r"\(Add\): the size T cannot be broadcast"):
+            compiled.run(**feeds(*each))
+
+
+def test_a_branch_settles_a_broadcast_only_for_itself(work):
+    model = parse("""g (float[N] x, float[T] mask, bool both) => (y) {
+      y = If(both) <
+        then_branch = a () => (dot) { sum = Add(x, mask) dot = MatMul(sum, x) },
+        else_branch = b () => (most) { all = Add(x, mask) most = ReduceMax<keepdims = 0>(all) }>
+    }""")
+    compiled = work.load(model)
+    for length, masked, both in [(3, 3, True), (3, 1, True), (1, 4, False)]:
+        feeds = {"x": ramp(length), "mask": ramp(masked), "both": np.array(both)}
+        assert_close(compiled.run(**feeds), reference(model, feeds))
 
 
 @pytest.mark.parametrize("queries", [2, 260])

@@ -115,6 +115,13 @@ ArrayRef<SpecialOperator> constantOperators() {
   return Table;
 }
 
+/// Whether \p N is one of the operators with which models apply masks.
+static bool broadcastsOperands(const Node &N) {
+  constexpr StringRef Names[] = {"Add", "And", "Mul", "Or", "Sub", "Where"};
+  return N.Domain.empty() && N.Attributes.empty() &&
+         llvm::is_contained(Names, N.Operator);
+}
+
 static Expected<Items> importOperator(NodeContext &At) {
   const Node &N = At.N;
   if (N.Domain == ops::MlDomain)
@@ -141,6 +148,8 @@ static Expected<Items> importOperator(NodeContext &At) {
       return At.fail("it takes tensors, not a sequence");
     C.Inputs.push_back(Input.Tensor);
   }
+  if (broadcastsOperands(N))
+    TC_CHECK(At.Enclosing.state().Stretches.stretch(At.B, C.Inputs));
   for (const Attribute &A : N.Attributes) {
     if (A.Plain) {
       C.Attrs[A.Name.str()] = *A.Plain;

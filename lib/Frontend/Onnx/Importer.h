@@ -1,6 +1,7 @@
 // Builds the graph IR from ONNX's graphs, node by node.
 #pragma once
 
+#include "Frontend/Onnx/Broadcasts.h"
 #include "Frontend/Onnx/Forks.h"
 #include "Frontend/Onnx/Proto.h"
 #include "Frontend/Onnx/Quotients.h"
@@ -74,6 +75,7 @@ struct ImportState {
   /// times, so this is what bounds the work.
   size_t ImportsLeft;
   Quotients &Divisions;
+  const Broadcasts &Stretches;
   /// The file is damaged or too large, so no other attempt can do better.
   bool IsFatal = false;
 };

@@ -180,12 +180,14 @@ static Expected<graph::Graph> importInputs(const Model &M,
 static Expected<graph::Graph> importNodes(const Model &M,
                                           const ShapeOverrides &Overrides,
                                           ArrayRef<Value> Inputs,
-                                          Quotients &Divisions) {
+                                          Quotients &Divisions,
+                                          const Broadcasts &Stretches) {
   graph::Graph G;
   G.Main.Params = Inputs;
   TC_TRY(size_t Nodes, countNodes(M));
   ImportState Shared{.ImportsLeft = (16 * Nodes) + 100'000,
-                     .Divisions = Divisions};
+                     .Divisions = Divisions,
+                     .Stretches = Stretches};
   Scope Main(M, graph::Builder(G.Main), Shared);
   for (const Value &Input : G.Main.Params)
     Main.bind(Input->Name, {Input});
@@ -208,11 +210,15 @@ static Expected<graph::Graph> importGraph(const Model &M,
                                           const ShapeOverrides &Overrides) {
   TC_TRY(graph::Graph Empty, importInputs(M, Overrides));
   Quotients Divisions;
-  TC_TRY(graph::Graph G,
-         importNodes(M, Overrides, Empty.Main.Params, Divisions));
-  if (!Divisions.learnFrom(G))
+  Broadcasts Stretches;
+  auto Import = [&] {
+    return importNodes(M, Overrides, Empty.Main.Params, Divisions, Stretches);
+  };
+  TC_TRY(graph::Graph G, Import());
+  bool KnowsQuotients = Divisions.learnFrom(G);
+  if (!Stretches.learnFrom(G) && !KnowsQuotients)
     return G;
-  return importNodes(M, Overrides, Empty.Main.Params, Divisions);
+  return Import();
 }
 
 static Expected<graph::Graph> importModel(const Model &M,

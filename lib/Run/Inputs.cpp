@@ -1,6 +1,7 @@
 // A run's inputs: read from files, or filled in.
 #include "Run/Run.h"
 #include "Scalar/Arithmetic.h"
+#include "Support/Warning.h"
 #include "TensorIO/Images.h"
 
 #include <random>
@@ -90,6 +91,18 @@ static Error bindDimensions(RunJob &Job, ArrayRef<std::optional<Array>> Given,
   return Error::success();
 }
 
+/// Gives each dimension that has no size the one that it was scheduled for.
+static void guessDimensions(RunJob &Job) {
+  for (const sym::Symbol &Dimension : Job.About.Dimensions) {
+    int64_t Guess = Dimension.typical().Value;
+    if (Guess != 0 && Job.Dimensions.try_emplace(Dimension.key(), Guess).second)
+      warn("",
+           text("the dimension '{0}' is dynamic, and is taken to be {1}",
+                Dimension.name(), Guess),
+           "to choose its size, give --inputs or --typical-dim");
+  }
+}
+
 /// Sets the inputs and the dimensions of one call from \p Files.
 static Error gatherCall(RunJob &Job, ArrayRef<std::string> Files,
                         const InputOptions &O, const ShapeOverrides &Shapes) {
@@ -100,6 +113,8 @@ static Error gatherCall(RunJob &Job, ArrayRef<std::string> Files,
     TC_TRY(A, fitImage(*A, P, Job.About.pixels()));
   }
   TC_CHECK(bindDimensions(Job, Given, Shapes));
+  if (O.GuessesSizes)
+    guessDimensions(Job);
   std::mt19937_64
       Random; // NOLINT(bugprone-random-generator-seed): runs repeat.
   for (auto [Declared, A] : llvm::zip(Job.About.Inputs, Given)) {

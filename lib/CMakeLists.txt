@@ -151,7 +151,7 @@ endif()
 tensorc_library(TensorIO DEPENDS Onnx SOURCES
   TensorIO/Decoders.cpp TensorIO/Images.cpp TensorIO/Npy.cpp TensorIO/Npz.cpp
   TensorIO/TensorFiles.cpp)
-tensorc_link_packages(tensorcTensorIO libexif libpng libturbojpeg minizip)
+tensorc_link_packages(tensorcTensorIO libexif libjpeg libpng minizip)
 
 tensorc_library(Run DEPENDS Frontend Link TensorIO SOURCES
   Run/Compare.cpp Run/Inputs.cpp Run/Launch.cpp Run/Programs.cpp Run/Runner.cpp)

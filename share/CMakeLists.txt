@@ -51,8 +51,8 @@ install(DIRECTORY ../docs DESTINATION ${prefix}/share/doc/tensorc)
 install(FILES ../LICENSE ../README.md DESTINATION ${prefix}/share/doc/tensorc)
 # The terms of the libraries that are inside a static program, as Debian has them.
 if(TENSORC_STATIC)
-  foreach(library libc6-dev libcli11-dev libexif-dev libflatbuffers-dev libminizip-dev libpng-dev
-          libprotozero-dev libstb-dev libstdc++-12-dev libtomlplusplus-dev libturbojpeg0-dev libzstd-dev
+  foreach(library libc6-dev libcli11-dev libexif-dev libflatbuffers-dev libjpeg62-turbo-dev
+          libminizip-dev libpng-dev libprotozero-dev libstb-dev libstdc++-12-dev libtomlplusplus-dev libzstd-dev
           llvm-${LLVM_VERSION_MAJOR}-dev zlib1g-dev)
     install(FILES /usr/share/doc/${library}/copyright OPTIONAL
       DESTINATION ${prefix}/share/doc/tensorc/licenses RENAME ${library})

@@ -4,7 +4,14 @@
 
 #include <libexif/exif-data.h>
 #include <png.h>
-#include <turbojpeg.h>
+
+// libjpeg's headers need these first, in this order.
+#include <csetjmp>
+#include <cstdio>
+
+#include <jpeglib.h>
+
+#include <jerror.h>
 
 namespace tensorc {
 
@@ -28,10 +35,12 @@ Expected<Bitmap> Bitmap::make(int64_t Width, int64_t Height) {
                 std::string(Width * Height * PixelBytes, '\0')};
 }
 
-/// \p Holder is a JPEG file, or the contents of its EXIF segment.
-static int orientationOf(StringRef Holder) {
+/// What a JPEG file's EXIF segment starts with.
+static constexpr StringRef ExifSignature("Exif\0\0", 6);
+
+static int orientationOf(StringRef Segment) {
   std::unique_ptr<ExifData, void (*)(ExifData *)> Tags(
-      exif_data_new_from_data(Holder.bytes_begin(), Holder.size()),
+      exif_data_new_from_data(Segment.bytes_begin(), Segment.size()),
       exif_data_unref);
   const ExifEntry *Entry =
       Tags ? exif_content_get_entry(Tags->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION)
@@ -63,7 +72,7 @@ public:
     png_uint_32 Size = 0;
     if (png_bytep Tags = nullptr; png_get_eXIf_1(Png, Info, &Size, &Tags))
       Picture.Orientation = orientationOf(
-          std::string("Exif\0\0", 6) + llvm::toStringRef({Tags, Size}).str());
+          (ExifSignature + llvm::toStringRef({Tags, Size})).str());
     return Picture;
   }
 
@@ -116,16 +125,6 @@ Expected<Bitmap> decodePng(StringRef Contents) {
   return PngReader(Contents).read();
 }
 
-/// Whether libjpeg's \p Warning is for a slip that cameras and editors make,
-/// and that leaves the picture whole. Stray bytes after a header may not:
-/// damage within a scan also makes it end before its data does.
-static bool isHarmless(StringRef Warning, bool IsInHeader) {
-  return (IsInHeader && Warning.contains("extraneous bytes")) ||
-         Warning.contains("Invalid SOS parameters") ||
-         Warning.contains("unknown JFIF revision") ||
-         Warning.contains("Unknown Adobe color");
-}
-
 /// JPEG files store the light that each ink lets through.
 static void convertFromCmyk(Bitmap &Picture) {
   for (int64_t I = 0; I < int64_t{Picture.Width} * Picture.Height; ++I) {
@@ -136,53 +135,127 @@ static void convertFromCmyk(Bitmap &Picture) {
   }
 }
 
+namespace {
+
+class JpegReader {
+public:
+  explicit JpegReader(StringRef Contents) : Contents(Contents) {
+    Jpeg.err = jpeg_std_error(&Errors);
+    Jpeg.client_data = this;
+    Errors.error_exit = stop;
+    Errors.emit_message = notice;
+  }
+  JpegReader(const JpegReader &) = delete;
+  JpegReader &operator=(const JpegReader &) = delete;
+  ~JpegReader() { jpeg_destroy_decompress(&Jpeg); }
+
+  Expected<Bitmap> read(StringRef Place) {
+    TC_CHECK(attempt([&] { readHeader(); }));
+    TC_TRY(Bitmap Picture, Bitmap::make(Jpeg.image_width, Jpeg.image_height));
+    Picture.Orientation = orientationOf(exifSegment());
+    bool IsCmyk = Jpeg.out_color_space == JCS_CMYK;
+    if (!IsCmyk)
+      Jpeg.out_color_space = JCS_EXT_RGBA;
+    TC_CHECK(attempt([&] { readPixels(Picture); }));
+    if (IsCmyk)
+      convertFromCmyk(Picture);
+    if (!Problem.empty())
+      warn(Place, "this JPEG file is read despite a flaw: " + Problem);
+    return Picture;
+  }
+
+private:
+  /// libjpeg jumps out of \p Step when it fails, so that must own nothing.
+  Error attempt(function_ref<void()> Step) {
+    if (setjmp(Failure) != 0)
+      return error("this JPEG file is cut short or damaged: " + Problem,
+                   "if a viewer shows it whole, save it again from there");
+    Step();
+    return Error::success();
+  }
+
+  void readHeader() {
+    jpeg_create_decompress(&Jpeg);
+    jpeg_mem_src(&Jpeg, Contents.bytes_begin(), Contents.size());
+    jpeg_save_markers(&Jpeg, JPEG_APP0 + 1, UINT16_MAX);
+    jpeg_read_header(&Jpeg, /*require_image=*/TRUE);
+    Jpeg.progress = &Progress;
+  }
+
+  [[nodiscard]] StringRef exifSegment() const {
+    for (const auto *Saved = Jpeg.marker_list; Saved; Saved = Saved->next)
+      if (StringRef Segment =
+              llvm::toStringRef({Saved->data, Saved->data_length});
+          Segment.starts_with(ExifSignature))
+        return Segment;
+    return {};
+  }
+
+  void readPixels(Bitmap &Into) {
+    jpeg_start_decompress(&Jpeg);
+    for (int Y = 0; Y < Into.Height; ++Y) {
+      JSAMPROW Row = Into.at(0, Y);
+      jpeg_read_scanlines(&Jpeg, &Row, 1);
+    }
+    jpeg_finish_decompress(&Jpeg);
+  }
+
+  /// Whether the latest warning is for a slip that cameras and editors make,
+  /// and that leaves the picture whole. Stray bytes after the header may not:
+  /// damage within a scan also makes it end before its data does.
+  [[nodiscard]] bool isHarmless() const {
+    return (Errors.msg_code == JWRN_EXTRANEOUS_DATA &&
+            Jpeg.input_scan_number == 0) ||
+           llvm::is_contained(
+               {JWRN_NOT_SEQUENTIAL, JWRN_JFIF_MAJOR, JWRN_ADOBE_XFORM},
+               Errors.msg_code);
+  }
+
+  static JpegReader &readerOf(j_common_ptr From) {
+    return *static_cast<JpegReader *>(From->client_data);
+  }
+
+  static void keepMessage(j_common_ptr From) {
+    std::array<char, JMSG_LENGTH_MAX> Text{};
+    From->err->format_message(From, Text.data());
+    readerOf(From).Problem = From->err->msg_code == JWRN_JPEG_EOF
+                                 ? "it ends too early"
+                                 : Text.data();
+  }
+
+  static void stop(j_common_ptr From) {
+    keepMessage(From);
+    std::longjmp(readerOf(From).Failure, 1);
+  }
+
+  /// A negative \p Level is a warning, and the others only trace.
+  static void notice(j_common_ptr From, int Level) {
+    if (Level < 0)
+      (readerOf(From).isHarmless() ? keepMessage : stop)(From);
+  }
+
+  /// A scan of a few bytes can cost a pass over the whole picture.
+  static void limitScans(j_common_ptr From) {
+    constexpr int MostScans = 500;
+    JpegReader &Own = readerOf(From);
+    if (Own.Jpeg.input_scan_number <= MostScans)
+      return;
+    Own.Problem = text("it has more than {0} scans", MostScans);
+    std::longjmp(Own.Failure, 1);
+  }
+
+  StringRef Contents;
+  std::string Problem;
+  std::jmp_buf Failure{};
+  jpeg_error_mgr Errors{};
+  jpeg_progress_mgr Progress{.progress_monitor = limitScans};
+  jpeg_decompress_struct Jpeg{};
+};
+
+} // namespace
+
 Expected<Bitmap> decodeJpeg(StringRef Contents, StringRef Place) {
-  // TurboJPEG keeps only its first warning, so a slip would hide that the file
-  // is cut short. Further start markers make reading past the end an error.
-  // They outlast a segment that was cut, and takes them for its data.
-  constexpr size_t LongestSegment = 1 << 16;
-  std::string Fenced = Contents.str();
-  while (Fenced.size() <= Contents.size() + LongestSegment)
-    Fenced += "\xff\xd8";
-  ArrayRef<uint8_t> File = llvm::arrayRefFromStringRef(Fenced);
-  std::unique_ptr<void, int (*)(tjhandle)> Reader(tjInitDecompress(),
-                                                  tjDestroy);
-  auto Damaged = [](StringRef Why) {
-    return error("this JPEG file is cut short or damaged: " +
-                     (Why.contains("two SOI") ? "it ends too early" : Why),
-                 "if a viewer shows it whole, save it again from there");
-  };
-  std::string Slip;
-  auto Check = [&](int Status, bool IsInHeader) -> Error {
-    StringRef Why = tjGetErrorStr2(Reader.get());
-    // Decoding reads the header again, and repeats its warning.
-    if (Status == 0 || Why == Slip)
-      return Error::success();
-    Slip = Why;
-    return isHarmless(Why, IsInHeader) ? Error::success() : Damaged(Why);
-  };
-  int Width = 0;
-  int Height = 0;
-  int Subsampling = 0;
-  int Colors = 0;
-  TC_CHECK(Check(tjDecompressHeader3(Reader.get(), File.data(), File.size(),
-                                     &Width, &Height, &Subsampling, &Colors),
-                 /*IsInHeader=*/true));
-  if (Width == 0)
-    return Damaged("it holds no picture");
-  TC_TRY(Bitmap Picture, Bitmap::make(Width, Height));
-  bool IsCmyk = Colors == TJCS_CMYK || Colors == TJCS_YCCK;
-  TC_CHECK(
-      Check(tjDecompress2(Reader.get(), File.data(), File.size(), Picture.at(),
-                          Width, 0, Height, IsCmyk ? TJPF_CMYK : TJPF_RGBA,
-                          TJFLAG_LIMITSCANS),
-            /*IsInHeader=*/false));
-  if (!Slip.empty())
-    warn(Place, "this JPEG file is read despite a flaw: " + Slip);
-  if (IsCmyk)
-    convertFromCmyk(Picture);
-  Picture.Orientation = orientationOf(Contents);
-  return Picture;
+  return JpegReader(Contents).read(Place);
 }
 
 } // namespace tensorc

@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 from support import DIGITS, EXAMPLES, Net, assert_close, reference
 
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -138,7 +138,7 @@ def test_files_are_read_as_pillow_reads_them(work):
         picture.convert("RGB" if mode == "P" else mode).convert(mode).save(work / names[-1])
     for turn in range(1, 9):
         tags = Image.Exif()
-        tags[0x112] = turn
+        tags[ExifTags.Base.Orientation] = turn
         names.append(f"{turn}.jpg")
         picture.convert("RGB").save(work / names[-1], exif=tags, progressive=turn == 2)
     names += "turned.png", "gamma.png", "cmyk.JPEG"
@@ -172,10 +172,25 @@ def test_a_jpeg_with_a_cameras_slip_is_read_unless_it_is_cut_short(work):
         np.testing.assert_array_equal(as_read(work, library, "b.jpg"), wanted)
         (work / "b.jpg").write_bytes(contents[:1500])
         assert "ends too early" in work.tensorc("run", library, "-i", "b.jpg", status=1).stderr
+        (work / "b.jpg").write_bytes(contents[:1500] + contents[1000:])
+        assert "damaged" in work.tensorc("run", library, "-i", "b.jpg", status=1).stderr
     Image.open(work / "a.jpg").save(work / "c.jpg", progressive=True)
     jpeg = (work / "c.jpg").read_bytes()
     (work / "c.jpg").write_bytes(jpeg[:20] + b"\0\0" + jpeg[20 : jpeg.rindex(b"\xff\xc4") + 24])
     assert "cut short" in work.tensorc("run", library, "-i", "c.jpg", status=1).stderr
+
+
+def test_a_jpegs_orientation_may_follow_its_tables(work):
+    library = work.compile("input %x: u8[1, H, W, 3] output %x")
+    Image.fromarray(pixels_of(16, 32, 3)).save(work / "a.jpg")
+    tags = Image.Exif()
+    tags[ExifTags.Base.Orientation] = 3
+    segment = b"\xff\xe1" + (len(tags.tobytes()) + 2).to_bytes(2) + tags.tobytes()
+    jpeg = (work / "a.jpg").read_bytes()
+    scan = jpeg.index(b"\xff\xda")
+    (work / "b.jpg").write_bytes(jpeg[:scan] + segment + jpeg[scan:])
+    upside_down = np.flip(as_read(work, library, "a.jpg"), (-3, -2))
+    np.testing.assert_array_equal(as_read(work, library, "b.jpg"), upside_down)
 
 
 def test_a_picture_is_scaled_and_put_in_the_artifacts_order(work):

@@ -14,7 +14,7 @@ option(TENSORC_TESTS "Build the tests" OFF)
 option(TENSORC_WERROR "Treat warnings as errors" OFF)
 option(TENSORC_SANITIZE "Build with ASan, UBSan and assertions, and build the fuzzers" OFF)
 include(CMakeDependentOption)
-cmake_dependent_option(TENSORC_STATIC "Link a program that needs no other file" ON "NOT TENSORC_TESTS" OFF)
+cmake_dependent_option(TENSORC_STATIC "Link a program that needs no other file" ON "NOT TENSORC_SANITIZE" OFF)
 
 # LLVM rejects a version without its minor number.
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/llvm)

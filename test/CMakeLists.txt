@@ -26,7 +26,7 @@ add_test(NAME lit COMMAND ${TENSORC_LIT} --verbose --succinct --no-progress-bar
   --param tensorc=$<TARGET_FILE:tensorc> --param llvm=${LLVM_TOOLS_BINARY_DIR}
   --param output=${CMAKE_CURRENT_BINARY_DIR}/lit ${CMAKE_CURRENT_SOURCE_DIR}/lit)
 
-add_test(NAME e2e COMMAND ${TENSORC_PYTHON} -m pytest --quiet -rfEs --numprocesses=auto
+add_test(NAME e2e COMMAND ${TENSORC_PYTHON} -m pytest --quiet -rfEs --numprocesses=auto --dist=worksteal
   -p no:cacheprovider -o tmp_path_retention_policy=failed ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
 # The workers already use every core, so the threads of NumPy's OpenBLAS would only spin.
 set_tests_properties(e2e PROPERTIES TIMEOUT 9000

@@ -45,9 +45,12 @@ def test_an_installed_tree_can_be_moved(tmp_path):
 
 
 def test_the_packages(tmp_path):
-    call(tmp_path, "cpack", "--config", PREFIX / "CPackConfig.cmake", "-B", tmp_path)
+    quickly = "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=none"
+    call(tmp_path, "cpack", "--config", PREFIX / "CPackConfig.cmake", "-B", tmp_path, *quickly)
     (deb,), (tarball,) = tmp_path.glob("*.deb"), tmp_path.glob("*.tar.gz")
-    assert "libllvm22" in call(tmp_path, "dpkg-deb", "--field", deb, "Depends")
+    needs = call(tmp_path, "dpkg-deb", "--field", deb, "Depends").strip()
+    # Only the build with sanitizers uses shared libraries.
+    assert not needs if "statically linked" in call("/", "file", TENSORC) else "libllvm22" in needs
     call(tmp_path, "dpkg-deb", "--extract", deb, "deb")
     check_prefix(tmp_path / "deb/usr", tmp_path / "deb")
     call(tmp_path, "tar", "-xf", tarball)

@@ -1,6 +1,7 @@
 """TFLite files as a whole: names, signatures, custom operators, cuts and damage."""
 
 import json
+import struct
 
 import numpy as np
 import pytest
@@ -187,6 +188,21 @@ def test_a_malformed_model_is_refused(work, damage, message):
     g.returns(g.conv(g.input((1, 5, 5, 3), "i1", (0.1, 0)), 4, (3, 3)))
     damage(g)
     assert message in refusal(work, g)
+
+
+def test_a_damaged_option_does_not_change_the_others(work):
+    g = Graph()
+    masks = {"newAxisMask": 0b111110, "shrinkAxisMask": 1}
+    x = g.input((2,) * 6)
+    g.returns(g.STRIDED_SLICE(x, [0] * 6, [1] * 6, [1] * 6, shape=(1,) * 5 + (2,) * 5, **masks))
+    path = g.save(work)
+    contents = bytearray(path.read_bytes())
+    table = schema.Model.GetRootAs(contents).Subgraphs(0).Operators(0).BuiltinOptions().Pos
+    vtable = table - struct.unpack_from("<i", contents, table)[0]
+    # The fifth field, the mask of axes that shrink, now lies past the end of the file.
+    struct.pack_into("<H", contents, vtable + 4 + 2 * 4, 0xFFF0)
+    path.write_bytes(contents)
+    assert "cut short or damaged" in work.tensorc(path, "-o", "libm.so", status=1).stderr
 
 
 def test_complex_numbers_are_not_taken_for_integers(work):

@@ -12,8 +12,12 @@ namespace tensorc::tflite {
 /// What the tables of one file share.
 struct FlatFile {
   explicit FlatFile(StringRef Data);
-  /// Records the outcome of a check, and returns whether all have passed.
-  bool holds(bool Check) { return IsIntact = IsIntact && Check; }
+  /// Records the outcome of a check, and returns it. Damage elsewhere must not
+  /// change it, as readers count on a field to give the same value each time.
+  bool holds(bool Check) {
+    IsIntact &= Check;
+    return Check;
+  }
   /// Fields may point at the same list, so a small file could ask for any
   /// amount of copying. This fails once that is out of all proportion.
   bool affords(size_t Elements) { return holds((Budget -= Elements) >= 0); }

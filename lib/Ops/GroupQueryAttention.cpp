@@ -345,12 +345,12 @@ static Error groupQueryAttention(Definition &D) {
 /// capacity, and that nothing else reads.
 static bool
 keepsOpenWindow(const graph::Node &N, const graph::Graph &G,
+                const Signature &Ports,
                 const DenseMap<const graph::Tensor *, unsigned> &Uses) {
   auto Flag = N.Attrs.find(WindowedCache);
   if (!N.is("com.microsoft.GroupQueryAttention") || Flag == N.Attrs.end() ||
       Flag->second == graph::Attribute(int64_t{0}) || N.Outputs.size() < 3)
     return false;
-  Signature Ports = G.signature();
   auto Presents = ArrayRef(G.Main.Results).take_back(G.State.size());
   return llvm::all_of(llvm::seq(2), [&](int Which) {
     const Value &Past = N.Inputs[GroupQueryAttention::PastKey + Which];
@@ -364,9 +364,10 @@ keepsOpenWindow(const graph::Node &N, const graph::Graph &G,
 }
 
 Error growWindowedCaches(graph::Graph &G) {
+  Signature Ports = G.signature();
   auto Uses = graph::countUses(G.Main);
   for (graph::Node &N : llvm::make_pointee_range(G.Main.Nodes)) {
-    if (!keepsOpenWindow(N, G, Uses))
+    if (!keepsOpenWindow(N, G, Ports, Uses))
       continue;
     N.Attrs.erase(WindowedCache.str());
     graph::Region Scratch;

@@ -24,8 +24,8 @@ struct AttentionProducts {
   Scalar Keys;
 
   sym::Symbol Key; ///< What Weighted runs along.
-  sym::Symbol
-      Depth; ///< What Dot runs along. Its extent is fixed, and not zero.
+  /// What Dot runs along. Its extent is fixed, and not zero.
+  sym::Symbol Depth;
 
   /// Peak's term at \p Axis, which has the extent of Key.
   [[nodiscard]] Scalar scoreAt(const sym::Symbol &Axis) const;

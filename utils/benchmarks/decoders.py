@@ -191,8 +191,8 @@ def measure(
     model = obtain(name, language.MODELS[name], options.cache)
     flags = ["--state=past_key_values.*=present.*", *shlex.split(options.flags)]
     seconds = compiler.compile_model(options.tensorc, flags, model, library := scratch / "libm.so")
-    size = sum(file.stat().st_size for file in model.parent.glob("model.onnx*"))
-    print(f"{name} compiles in {seconds:.1f} s, to {library.stat().st_size / size:.2f} of its size")
+    size = compiler.size_over_model(library, model)
+    print(f"{name} compiles in {seconds:.1f} s, to {size:.2f} of its size")
     read = bytes_per_step(tensorc.load(library), language.sizes_of(model))
     probe, tokens = bandwidth_probe(options, scratch), real_tokens()
     # NumPy asks for huge pages.

@@ -36,7 +36,5 @@ def print_table(binary: Path, cache: Path, rounds: int, scratch: Path) -> None:
             for cpu, path in libraries.items()
         }
         ratio = paired_ratio(calls["all"], calls["native"], PAIRS)
-        # The weights may lie in a file beside the model, whose name starts with the model's.
-        model_bytes = sum(part.stat().st_size for part in model.parent.glob(f"{model.name}*"))
-        size = libraries["all"].stat().st_size / model_bytes
+        size = compiler.size_over_model(libraries["all"], model)
         print(f"| {name} | {size:.3f} | {ratio:.3f} | {start:.0f} ms | {seconds['all']:.1f} s |")

@@ -16,6 +16,12 @@ class Refused(Exception):
     """A compiler failed. The argument is its message."""
 
 
+def size_over_model(library: Path, model: Path) -> float:
+    """The model's weights may lie in a file beside it, whose name starts with its own."""
+    parts = model.parent.glob(f"{model.name}*")
+    return library.stat().st_size / sum(part.stat().st_size for part in parts)
+
+
 def fixed_shapes(feeds: Feeds) -> list[str]:
     """The flags that fix a model's shapes to those of `feeds`."""
     shapes = " ".join(f"{name}:{list(array.shape)}" for name, array in feeds.items())
